@@ -1,0 +1,1 @@
+//! Publishes a node's grain to the Granary controller.

@@ -1,0 +1,1 @@
+//! Keeps the mine of all nodes and emits their Kubernetes manifests.

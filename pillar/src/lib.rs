@@ -1,0 +1,1 @@
+//! Salt's data: YAML, references, grains and targets.

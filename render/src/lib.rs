@@ -1,0 +1,5 @@
+//! Turns service definitions into Kubernetes objects.
+
+mod manifest;
+
+pub use manifest::*;

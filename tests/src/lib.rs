@@ -1,0 +1,1 @@
+//! End-to-end tests on the real binaries and a real API server.
