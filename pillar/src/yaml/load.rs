@@ -1,0 +1,188 @@
+//! Builds a [`Value`] from parser events, which alone tell how a scalar was written.
+
+use std::collections::HashMap;
+
+use serde_saphyr::granit_parser::{
+    ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag,
+};
+
+use super::{Error, Fault, MAX_DEPTH};
+use crate::budget::{Budget, Size};
+use crate::{Map, Value, scalar};
+
+pub fn document(text: &str) -> Result<Value, Error> {
+    let mut options = Options::default();
+    options.emit_comments = false;
+    // As in PyYAML, a block scalar gains no line feed that the file lacks.
+    options.block_scalar_eof_without_line_feed = true;
+    let mut loader = Loader {
+        text,
+        parser: Parser::new_from_str_with_options(text, options),
+        line: 1,
+        anchors: HashMap::new(),
+        budget: Budget::default(),
+    };
+    let mut root = None;
+    while let Some(event) = loader.next()? {
+        match event {
+            Event::DocumentStart { .. } if root.is_some() => {
+                return Err(loader.error(Fault::SeveralDocuments));
+            }
+            event if event.is_node() => root = Some(loader.node(event, 0)?),
+            _ => {}
+        }
+    }
+    Ok(root.unwrap_or_default())
+}
+
+struct Loader<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    /// Of the latest event.
+    line: usize,
+    anchors: HashMap<usize, (Value, Size)>,
+    budget: Budget,
+}
+
+impl<'a> Loader<'a> {
+    /// The next event, or `None` at the end of the open collection or of the input.
+    fn next(&mut self) -> Result<Option<Event<'a>>, Error> {
+        let next = self.parser.next().transpose().map_err(|error| self.syntax_error(&error))?;
+        Ok(next.and_then(|(event, span)| {
+            self.line = span.start.line();
+            (!matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }))
+                .then_some(event)
+        }))
+    }
+
+    /// The value that starts with `event`, inside `depth` collections.
+    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Error> {
+        let anchor = event.anchor_id();
+        let tag = event.tag().map(tag_name);
+        let value = match (&event, tag) {
+            (Event::Alias { anchor_id, .. }, _) => self.alias(*anchor_id, depth)?,
+            (Event::Scalar { value, style, .. }, tag) => {
+                scalar(value, *style, tag).ok_or_else(|| self.error(Fault::Tag))?
+            }
+            _ if depth == MAX_DEPTH => return Err(self.error(Fault::TooDeep)),
+            (Event::SequenceStart { .. }, None | Some("seq")) => self.list(depth + 1)?,
+            (Event::MappingStart { .. }, None | Some("map")) => self.map(depth + 1)?,
+            _ => return Err(self.error(Fault::Tag)),
+        };
+        if let Some(anchor) = anchor {
+            let size = Size::of(&value);
+            self.spend(size)?;
+            self.anchors.insert(anchor, (value.clone(), size));
+        }
+        Ok(value)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Value, Error> {
+        let mut items = Vec::new();
+        while let Some(event) = self.next()? {
+            items.push(self.node(event, depth)?);
+        }
+        items.shrink_to_fit();
+        Ok(items.into())
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Error> {
+        let (mut own, mut inherited) = (Map::new(), Map::new());
+        while let Some(event) = self.next()? {
+            let line = self.line;
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            // Keys are text, so even `null` keeps its spelling.
+            let spelling = event.scalar().map(|(spelling, _)| spelling.into());
+            let key = self.node(event, depth)?;
+            let key = spelling.or_else(|| key.as_text().map(Into::into));
+            let key = key.ok_or_else(|| Error::at(line, Fault::ComplexKey))?;
+            let Some(event) = self.next()? else { break };
+            let value = self.node(event, depth)?;
+            if is_merge {
+                inherit(&mut inherited, value).map_err(|fault| Error::at(line, fault))?;
+            } else if own.insert(key, value).is_some() {
+                return Err(Error::at(line, Fault::DuplicateKey));
+            }
+        }
+        if inherited.is_empty() {
+            return Ok(own.into());
+        }
+        inherited.extend(own);
+        Ok(inherited.into())
+    }
+
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Value, Error> {
+        let Some((value, size)) = self.anchors.get(&anchor).cloned() else {
+            return Err(self.error(Fault::RecursiveAlias));
+        };
+        if depth + size.depth > MAX_DEPTH {
+            return Err(self.error(Fault::TooDeep));
+        }
+        self.spend(size)?;
+        Ok(value)
+    }
+
+    fn spend(&mut self, size: Size) -> Result<(), Error> {
+        if self.budget.spend(size) { Ok(()) } else { Err(self.error(Fault::TooManyAliases)) }
+    }
+
+    fn error(&self, fault: Fault) -> Error {
+        Error::at(self.line, fault)
+    }
+
+    fn syntax_error(&self, error: &ScanError) -> Error {
+        let line = error.marker().line();
+        let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let fault = match error.kind() {
+            ErrorKind::RecursionLimitExceeded => Fault::TooDeep,
+            ErrorKind::TabNotAllowed
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabInPlainScalar
+            | ErrorKind::TabAtBlockScalarStart => Fault::Tab,
+            // The parser's own message would show the character.
+            ErrorKind::UnexpectedCharacter { .. } => {
+                Fault::Syntax("unexpected character; put the value in double quotes".into())
+            }
+            ErrorKind::InvalidIndentation | ErrorKind::ExpectedBlockMappingKey
+                if text.trim_start_matches(' ').starts_with('\t') =>
+            {
+                Fault::Tab
+            }
+            kind => Fault::Syntax(kind.to_string()),
+        };
+        Error::at(line, fault)
+    }
+}
+
+/// A core tag's name, such as `str`. Any other tag has the empty name.
+fn tag_name(tag: &Tag) -> &str {
+    // Salt on Python 2 marked its strings so.
+    let is_unicode = tag.parts() == ("tag:yaml.org,2002:", "python/unicode");
+    if is_unicode { "str" } else { tag.core_suffix().unwrap_or_default() }
+}
+
+fn scalar(spelling: &str, style: ScalarStyle, tag: Option<&str>) -> Option<Value> {
+    match tag {
+        None if matches!(style, ScalarStyle::Plain { .. }) => Some(scalar::plain(spelling)),
+        None | Some("str") => Some(spelling.into()),
+        Some("null") => Some(Value::Null),
+        Some("bool" | "int" | "float") => {
+            scalar::literal(spelling).map(|_| Value::Literal(spelling.into()))
+        }
+        Some(_) => None,
+    }
+}
+
+/// Adds what a merge key brings. Of several maps, the first with a key wins.
+fn inherit(inherited: &mut Map, merged: Value) -> Result<(), Fault> {
+    let maps = match merged {
+        Value::List(maps) => maps,
+        map => vec![map],
+    };
+    for map in maps.into_iter().rev() {
+        let Value::Map(map) = map else { return Err(Fault::Merge) };
+        inherited.extend(*map);
+    }
+    Ok(())
+}
