@@ -1,0 +1,86 @@
+//! The kinds of object, and where the API serves them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The kinds of object that Granary renders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "these are Kubernetes' own names")]
+pub enum Kind {
+    Service,
+    Deployment,
+}
+
+struct Resource {
+    name: &'static str,
+    api_version: &'static str,
+    plural: &'static str,
+}
+
+impl Resource {
+    fn of<R: k8s_openapi::Resource>() -> Self {
+        Self { name: R::KIND, api_version: R::API_VERSION, plural: R::URL_PATH_SEGMENT }
+    }
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 2] = [Self::Service, Self::Deployment];
+
+    fn resource(self) -> Resource {
+        use k8s_openapi::api::{apps, core};
+        match self {
+            Self::Service => Resource::of::<core::v1::Service>(),
+            Self::Deployment => Resource::of::<apps::v1::Deployment>(),
+        }
+    }
+
+    /// Its name in a manifest's `kind`.
+    pub fn as_str(self) -> &'static str {
+        self.resource().name
+    }
+
+    /// Its group and version, such as `apps/v1`.
+    pub fn api_version(self) -> &'static str {
+        self.resource().api_version
+    }
+
+    /// Its name in the API's URLs, such as `deployments`.
+    pub fn plural(self) -> &'static str {
+        self.resource().plural
+    }
+
+    /// Whether it runs pods.
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Deployment)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = UnknownKind;
+
+    fn from_str(text: &str) -> Result<Self, UnknownKind> {
+        let named = |kind: &Self| kind.as_str().eq_ignore_ascii_case(text);
+        Self::ALL.into_iter().find(named).ok_or(UnknownKind)
+    }
+}
+
+/// The text names no [`Kind`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnknownKind;
+
+impl fmt::Display for UnknownKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown kind; use one of {}", Kind::ALL.map(Kind::as_str).join(", "))
+    }
+}
+
+impl std::error::Error for UnknownKind {}

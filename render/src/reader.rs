@@ -1,0 +1,254 @@
+//! A cursor over a [`Value`] that knows its key path and reports faults as it goes.
+//!
+//! A method that returns `None` for a bad value has already reported it. Callers carry on with a
+//! default so that all faults are found in one pass; what they return is then thrown away.
+
+use std::collections::HashSet;
+use std::fmt::{self, Display};
+use std::hash::Hash;
+use std::ops::RangeInclusive;
+
+use granary_pillar::{Map, Value};
+
+use crate::fault::{Fault, Printable, Report};
+use crate::syntax::Syntax;
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+/// A value and its place. It displays as its key path, which is only worked out for a fault.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a> {
+    pub value: &'a Value,
+    parent: Option<&'a Field<'a>>,
+    step: Step<'a>,
+    report: &'a Report,
+}
+
+impl Display for Field<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(parent) = self.parent {
+            write!(f, "{parent}:")?;
+        }
+        match self.step {
+            Step::Key(key) => Printable(key).fmt(f),
+            Step::Index(index) => index.fmt(f),
+        }
+    }
+}
+
+impl<'a> Field<'a> {
+    pub fn root(key: &'a str, value: &'a Value, report: &'a Report) -> Self {
+        Self { value, parent: None, step: Step::Key(key), report }
+    }
+
+    /// The same place, with its faults kept apart.
+    pub fn reporting_to(self, report: &'a Report) -> Self {
+        Self { report, ..self }
+    }
+
+    fn child(&'a self, step: Step<'a>, value: &'a Value) -> Self {
+        Self { value, parent: Some(self), step, report: self.report }
+    }
+
+    fn fault(&self, message: impl Display) -> Fault {
+        Fault { path: self.to_string(), message: message.to_string() }
+    }
+
+    pub fn refuse(&self, message: impl Display) {
+        self.report.faults.push(|| self.fault(message));
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.report.warnings.push(|| self.fault(message));
+    }
+
+    fn expecting<T>(&self, wanted: &str, found: Option<T>) -> Option<T> {
+        if found.is_none() {
+            self.refuse(format_args!("expected {wanted}, found {}", self.value.kind_name()));
+        }
+        found
+    }
+
+    /// Any scalar, as it was spelled.
+    pub fn text(self) -> Option<&'a str> {
+        self.expecting("text", self.value.as_text())
+    }
+
+    /// Text that follows `syntax`.
+    pub fn matching(self, syntax: &Syntax) -> Option<&'a str> {
+        self.text().filter(|text| self.check(text, syntax))
+    }
+
+    /// Refuses `text`, which is this field's key or was derived from it, unless it follows `syntax`.
+    pub fn check(&self, text: &str, syntax: &Syntax) -> bool {
+        let valid = (syntax.accepts)(text);
+        if !valid {
+            self.refuse(format_args!("must be {}", syntax.description));
+        }
+        valid
+    }
+
+    pub fn boolean(self) -> Option<bool> {
+        self.expecting("true or false, without quotes", self.value.as_bool())
+    }
+
+    /// A whole number, quoted or not.
+    pub fn integer(self, range: RangeInclusive<i32>) -> Option<i32> {
+        let number = self.value.as_int().or_else(|| self.value.as_text()?.parse().ok());
+        let number = number.and_then(|n| i32::try_from(n).ok()).filter(|n| range.contains(n));
+        if number.is_none() {
+            let (min, max) = range.into_inner();
+            self.refuse(format_args!("must be a whole number from {min} to {max}"));
+        }
+        number
+    }
+
+    /// One of `choices`, in any spelling of it.
+    pub fn one_of(self, choices: &[&'static str]) -> Option<&'static str> {
+        let text = self.text()?;
+        let choice = choices.iter().copied().find(|choice| letters(choice).eq(letters(text)));
+        if choice.is_none() {
+            self.refuse(format_args!("must be one of: {}", choices.join(", ")));
+        }
+        choice
+    }
+
+    /// Reads each item of a list.
+    pub fn list<T>(self, mut read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
+        let items = self.expecting("a list", self.value.as_list()).into_iter().flatten();
+        items.enumerate().filter_map(|(i, item)| read(self.child(Step::Index(i), item))).collect()
+    }
+
+    /// Reads each entry of a map whose keys the user chooses.
+    pub fn entries<T>(self, mut read: impl FnMut(&str, Field<'_>) -> Option<T>) -> Vec<T> {
+        let entries = self.expecting("a map", self.value.as_map()).into_iter().flatten();
+        entries.filter_map(|(key, value)| read(key, self.child(Step::Key(key), value))).collect()
+    }
+
+    /// Reads a map with fixed keys, and refuses those that `read` did not ask for.
+    ///
+    /// So `read` must ask for all of its keys before it returns early.
+    pub fn table<T>(self, read: impl FnOnce(&mut Table<'_>) -> Option<T>) -> Option<T> {
+        let map = self.expecting("a map", self.value.as_map())?;
+        let mut table = Table { field: &self, map, known: Vec::new(), found: 0 };
+        let result = read(&mut table);
+        table.refuse_unknown_keys();
+        result
+    }
+}
+
+/// A map with fixed keys. `a|b` names a key with two spellings, the preferred one first.
+pub(crate) struct Table<'a> {
+    pub field: &'a Field<'a>,
+    map: &'a Map,
+    known: Vec<&'static str>,
+    found: usize,
+}
+
+impl<'a> Table<'a> {
+    /// The key's value, even if that is null.
+    pub fn nullable(&mut self, spellings: &'static str) -> Option<Field<'a>> {
+        let mut first: Option<(&str, Field<'a>)> = None;
+        for key in spellings.split('|') {
+            self.known.push(key);
+            let Some(value) = self.map.get(key) else { continue };
+            self.found += 1;
+            let field = self.field.child(Step::Key(key), value);
+            match first {
+                None => first = Some((key, field)),
+                Some((_, earlier)) if earlier.value == value => {}
+                Some((earlier, _)) => {
+                    field.refuse(format_args!("is the same setting as `{earlier}`; keep one"));
+                }
+            }
+        }
+        first.map(|(_, field)| field)
+    }
+
+    /// The key's value. Null counts as left out, which is how a pillar unsets what a class has set.
+    pub fn get(&mut self, spellings: &'static str) -> Option<Field<'a>> {
+        self.nullable(spellings).filter(|field| *field.value != Value::Null)
+    }
+
+    pub fn require(&mut self, spellings: &'static str) -> Option<Field<'a>> {
+        let field = self.get(spellings);
+        if field.is_none() {
+            let key = spellings.split('|').next().unwrap_or(spellings);
+            self.field.child(Step::Key(key), &Value::Null).refuse("is required");
+        }
+        field
+    }
+
+    /// A boolean that is false when left out.
+    pub fn flag(&mut self, spellings: &'static str) -> bool {
+        self.get(spellings).and_then(Field::boolean).unwrap_or(false)
+    }
+
+    /// A list that is empty when left out.
+    pub fn list<T>(
+        &mut self,
+        spellings: &'static str,
+        read: impl FnMut(Field<'_>) -> Option<T>,
+    ) -> Vec<T> {
+        self.get(spellings).map(|field| field.list(read)).unwrap_or_default()
+    }
+
+    /// Accepts whatever keys are left, when an earlier fault makes it unclear which are valid.
+    pub fn skip_rest(&mut self) {
+        self.found = self.map.len();
+    }
+
+    /// The entries that have not been asked for so far.
+    pub fn unknown_keys(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        let entries = self.map.iter().map(|(key, value)| (key.as_str(), value));
+        entries.filter(|(key, _)| !self.known.contains(key))
+    }
+
+    fn refuse_unknown_keys(&self) {
+        if self.found >= self.map.len() {
+            return;
+        }
+        for (key, value) in self.unknown_keys() {
+            let field = self.field.child(Step::Key(key), value);
+            field.report.faults.push(|| match closest(key, &self.known) {
+                Some(known) => field.fault(format_args!("unknown key; did you mean `{known}`?")),
+                None => field.fault(format_args!("unknown key; use {}", self.known.join(", "))),
+            });
+        }
+    }
+}
+
+/// Refuses the second use of something that must be unique.
+pub(crate) struct Unique<T>(HashSet<T>);
+
+impl<T: Eq + Hash> Unique<T> {
+    pub fn new() -> Self {
+        Self(HashSet::new())
+    }
+
+    pub fn claim(&mut self, field: &Field<'_>, what: &str, value: T) {
+        if !self.0.insert(value) {
+            field
+                .refuse(format_args!("an earlier entry has the same {what}; change or remove one"));
+        }
+    }
+}
+
+/// What `hostPath` and `host_path` have in common.
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| *c != '_').map(|c| c.to_ascii_lowercase())
+}
+
+/// The known key that `key` is most likely a typo of.
+fn closest(key: &str, known: &[&'static str]) -> Option<&'static str> {
+    // No known key comes near this length, and comparing is quadratic.
+    let key: String = letters(key).take(64).collect();
+    let distance = |known: &str| strsim::osa_distance(&key, &letters(known).collect::<String>());
+    let scored = known.iter().map(|known| (distance(known), *known));
+    let near = scored.filter(|(distance, known)| *distance <= known.len().div_ceil(3));
+    near.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+}

@@ -1,0 +1,154 @@
+//! Whole grains in, files and faults out.
+
+mod text;
+
+use std::fmt::Write;
+
+use granary_pillar::{Value, yaml};
+
+use crate::{Context, Kind, Manifest, Node, Rendering, file_instance};
+
+const CONTEXT: Context = Context { instance: "test" };
+const MINIMAL: &str = "service: {service: a, container: {main: {image: a}}}";
+
+fn named(name: &str, owns_short_name: bool) -> Node {
+    Node { name: name.parse().unwrap(), owns_short_name }
+}
+
+fn parse(text: &str) -> Value {
+    yaml::parse(text).unwrap()
+}
+
+fn render_on(node: &str, grain: &str) -> Rendering {
+    crate::node(&CONTEXT, &named(node, true), &parse(grain))
+}
+
+fn render(grain: &str) -> Rendering {
+    render_on("hv07.example.org", grain)
+}
+
+fn workload(rendering: &Rendering) -> &Manifest {
+    rendering.units[0].outcome.as_ref().unwrap().last().unwrap()
+}
+
+fn describe(rendering: &Rendering) -> String {
+    let mut out = String::new();
+    for fault in &rendering.faults {
+        writeln!(out, "incomplete: {fault}").unwrap();
+    }
+    for unit in &rendering.units {
+        writeln!(out, "== {} ({})", unit.key, unit.service).unwrap();
+        for warning in &unit.warnings {
+            writeln!(out, "warning: {warning}").unwrap();
+        }
+        for fault in unit.outcome.as_ref().err().into_iter().flatten() {
+            writeln!(out, "refused: {fault}").unwrap();
+        }
+        for manifest in unit.outcome.iter().flatten() {
+            let Manifest { id, path, apply, .. } = &**manifest;
+            writeln!(out, "-- {id} in {}, apply: {apply}", path.as_ref().unwrap()).unwrap();
+            out += &manifest.file_text(CONTEXT.instance);
+        }
+    }
+    out
+}
+
+#[test]
+fn a_host_service_is_pinned_and_recreated() {
+    insta::assert_snapshot!(describe(&render(include_str!("fixtures/hypervisor.yml"))));
+}
+
+#[test]
+fn ports_variables_and_volumes_are_rendered() {
+    insta::assert_snapshot!(describe(&render_on("edge1", include_str!("fixtures/web.yml"))));
+}
+
+#[test]
+fn all_faults_are_listed_and_stay_with_their_definition() {
+    insta::assert_snapshot!(describe(&render(include_str!("fixtures/faulty.yml"))));
+}
+
+#[test]
+fn only_an_empty_map_means_nothing_to_run() {
+    for grain in ["{}", "service: {}", "services: {a: {}}", "{services: {}, configmap: {}}"] {
+        assert_eq!(render(grain), Rendering::default(), "{grain}");
+    }
+    for grain in ["~", "[]", "services:", "services: []", "servcie: {}", "Services: {}", "pool: {}"]
+    {
+        assert_eq!(render(grain).faults.len(), 1, "{grain}");
+    }
+    for grain in ["service:", "service: a", "service: []"] {
+        assert!(render(grain).units[0].outcome.is_err(), "{grain}");
+    }
+}
+
+#[test]
+fn a_short_name_is_only_used_by_its_owner() {
+    assert_eq!(named("Hv_1.Example", true).kubernetes_names(), ["hv-1.example", "hv-1"]);
+    assert_eq!(named("Hv_1.Example", false).kubernetes_names(), ["hv-1.example"]);
+    assert_eq!(named("hv1", true).kubernetes_names(), ["hv1"]);
+}
+
+#[test]
+fn a_node_that_cannot_be_pinned_runs_nothing() {
+    let grain = "service: {service: a, role: b, container: {main: {image: a}}}";
+    assert!(describe(&render_on("hv_", grain)).contains("no Kubernetes Node can be named `hv_`"));
+}
+
+#[test]
+fn a_file_name_that_is_too_long_is_refused() {
+    let grain = format!("services:\n  {}: {}", "k".repeat(240), &MINIMAL["service: ".len()..]);
+    assert!(describe(&render(&grain)).contains("usable as a file name"));
+}
+
+#[test]
+fn the_pod_digest_changes_only_with_the_pod() {
+    let before = render(MINIMAL);
+    let scaled = render(&MINIMAL.replace("container:", "replicas: 2, container:"));
+    let upgraded = render(&MINIMAL.replace("image: a", "image: b"));
+    assert_eq!(before, render(MINIMAL));
+    assert_ne!(workload(&before).digest, workload(&scaled).digest);
+    assert_eq!(workload(&before).pod_digest, workload(&scaled).pod_digest);
+    assert_ne!(workload(&before).pod_digest, workload(&upgraded).pod_digest);
+}
+
+#[test]
+fn no_fault_repeats_a_variables_value() {
+    for variables in [
+        "[{name: A, value: [hunter2]}]",
+        "[{name: A, value: {hunter2: b}}]",
+        "[{name: A, value: a,hunter2}]",
+        "[{name: A, vaule: hunter2}]",
+        "[{name: A=hunter2}]",
+        "[A=hunter2]",
+        "{A: hunter2}",
+    ] {
+        let grain = MINIMAL.replace("image: a", &format!("image: a, variables: {variables}"));
+        let text = describe(&render(&grain));
+        assert!(text.contains("refused") && !text.contains("hunter2"), "{text}");
+    }
+}
+
+#[test]
+fn the_list_of_faults_is_bounded() {
+    let grain: String = (0..1000).map(|n| format!("key{n}: 1\n")).collect();
+    let faults = render(&grain).faults;
+    assert_eq!(faults.len(), 100);
+    assert!(faults[99].message.contains("900 more"));
+}
+
+#[test]
+fn a_file_names_the_instance_that_wrote_it() {
+    let text = workload(&render(MINIMAL)).file_text("blue.2");
+    assert_eq!(file_instance(text.as_bytes()), Some("blue.2"));
+    assert_eq!(file_instance(text.split_once('\n').unwrap().1.as_bytes()), None);
+    assert_eq!(file_instance(b"\xff"), None);
+}
+
+#[test]
+fn kinds_are_read_in_any_case() {
+    for kind in Kind::ALL {
+        assert_eq!(kind.to_string().to_uppercase().parse(), Ok(kind));
+    }
+    assert!("Pod".parse::<Kind>().is_err());
+}
