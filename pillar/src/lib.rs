@@ -14,6 +14,8 @@ mod node_name;
 mod pillar;
 mod scalar;
 mod target;
+#[cfg(test)]
+mod tests;
 mod value;
 pub mod yaml;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{
-    ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, Tag,
+    ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, StructureStyle, Tag,
 };
 
 use super::{Error, Fault, MAX_DEPTH};
@@ -19,6 +19,7 @@ pub fn document(text: &str) -> Result<Value, Error> {
         text,
         parser: Parser::new_from_str_with_options(text, options),
         line: 1,
+        tab_indented: tab_indented_lines(text),
         anchors: HashMap::new(),
         budget: Budget::default(),
     };
@@ -40,6 +41,7 @@ struct Loader<'a> {
     parser: Parser<'a, StrInput<'a>>,
     /// Of the latest event.
     line: usize,
+    tab_indented: Vec<usize>,
     anchors: HashMap<usize, (Value, Size)>,
     budget: Budget,
 }
@@ -65,8 +67,12 @@ impl<'a> Loader<'a> {
                 scalar(value, *style, tag).ok_or_else(|| self.error(Fault::Tag))?
             }
             _ if depth == MAX_DEPTH => return Err(self.error(Fault::TooDeep)),
-            (Event::SequenceStart { .. }, None | Some("seq")) => self.list(depth + 1)?,
-            (Event::MappingStart { .. }, None | Some("map")) => self.map(depth + 1)?,
+            (Event::SequenceStart { style, .. }, None | Some("seq")) => {
+                self.list(*style, depth + 1)?
+            }
+            (Event::MappingStart { style, .. }, None | Some("map")) => {
+                self.map(*style, depth + 1)?
+            }
             _ => return Err(self.error(Fault::Tag)),
         };
         if let Some(anchor) = anchor {
@@ -77,18 +83,23 @@ impl<'a> Loader<'a> {
         Ok(value)
     }
 
-    fn list(&mut self, depth: usize) -> Result<Value, Error> {
+    fn list(&mut self, style: StructureStyle, depth: usize) -> Result<Value, Error> {
         let mut items = Vec::new();
         while let Some(event) = self.next()? {
+            // A block scalar's event lies on its first line of content, where a tab is text.
+            if event.scalar().is_none_or(|(text, _)| !text.contains('\t')) {
+                self.check_indent(style)?;
+            }
             items.push(self.node(event, depth)?);
         }
         items.shrink_to_fit();
         Ok(items.into())
     }
 
-    fn map(&mut self, depth: usize) -> Result<Value, Error> {
+    fn map(&mut self, style: StructureStyle, depth: usize) -> Result<Value, Error> {
         let (mut own, mut inherited) = (Map::new(), Map::new());
         while let Some(event) = self.next()? {
+            self.check_indent(style)?;
             let line = self.line;
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             // Keys are text, so even `null` keeps its spelling.
@@ -122,6 +133,15 @@ impl<'a> Loader<'a> {
         Ok(value)
     }
 
+    /// The parser skips a tab that follows spaces, which would put an entry a level too high.
+    fn check_indent(&self, style: StructureStyle) -> Result<(), Error> {
+        let is_block = style == StructureStyle::Block;
+        if is_block && self.tab_indented.binary_search(&self.line).is_ok() {
+            return Err(self.error(Fault::Tab));
+        }
+        Ok(())
+    }
+
     fn spend(&mut self, size: Size) -> Result<(), Error> {
         if self.budget.spend(size) { Ok(()) } else { Err(self.error(Fault::TooManyAliases)) }
     }
@@ -131,28 +151,35 @@ impl<'a> Loader<'a> {
     }
 
     fn syntax_error(&self, error: &ScanError) -> Error {
-        let line = error.marker().line();
-        let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+        let mut line = error.marker().line();
         let fault = match error.kind() {
             ErrorKind::RecursionLimitExceeded => Fault::TooDeep,
             ErrorKind::TabNotAllowed
             | ErrorKind::TabInIndentation
             | ErrorKind::TabInBlockIndentation
             | ErrorKind::TabInPlainScalar
-            | ErrorKind::TabAtBlockScalarStart => Fault::Tab,
+            | ErrorKind::TabAtBlockScalarStart => {
+                // The parser may point at the start of the value before the tab.
+                let mut onwards = self.text.lines().skip(line.saturating_sub(1));
+                line += onwards.position(|text| text.contains('\t')).unwrap_or_default();
+                Fault::Tab
+            }
             // The parser's own message would show the character.
             ErrorKind::UnexpectedCharacter { .. } => {
                 Fault::Syntax("unexpected character; put the value in double quotes".into())
-            }
-            ErrorKind::InvalidIndentation | ErrorKind::ExpectedBlockMappingKey
-                if text.trim_start_matches(' ').starts_with('\t') =>
-            {
-                Fault::Tab
             }
             kind => Fault::Syntax(kind.to_string()),
         };
         Error::at(line, fault)
     }
+}
+
+fn tab_indented_lines(text: &str) -> Vec<usize> {
+    let lines = text.lines().zip(1..);
+    lines
+        .filter(|(text, _)| text.trim_start_matches(' ').starts_with('\t'))
+        .map(|(_, line)| line)
+        .collect()
 }
 
 /// A core tag's name, such as `str`. Any other tag has the empty name.
