@@ -1,0 +1,16 @@
+//! End-to-end tests, a module for each feature. They share one binary so as to be linked once.
+
+#![cfg(test)]
+
+mod demo;
+mod drift;
+mod fixtures;
+mod grpc;
+mod harness;
+mod mine;
+mod pool_services;
+mod privacy;
+mod render;
+mod restarts;
+mod status;
+mod watching;

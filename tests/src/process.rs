@@ -1,0 +1,123 @@
+//! Background programs that never outlive the test.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{LazyLock, mpsc};
+use std::{mem, thread};
+
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+
+use crate::{Outcome, eventually};
+
+/// How much of each log a failed test shows.
+const LOG_TAIL_LINES: usize = 30;
+
+/// A program that can be stopped and started again, with one log for all its runs.
+pub struct Process {
+    command: Command,
+    log: PathBuf,
+    child: Child,
+}
+
+impl Process {
+    /// Starts `command`, appending all that it prints to the file `log`.
+    pub fn start(mut command: Command, log: PathBuf) -> Self {
+        let file = File::options().create(true).append(true).open(&log).unwrap();
+        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
+        let child = spawn(&mut command, Signal::KILL);
+        Self { command, log, child }
+    }
+
+    /// Kills it if it still runs, and starts it again.
+    pub fn restart(&mut self) {
+        self.kill();
+        self.child = spawn(&mut self.command, Signal::KILL);
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Sends a signal, unless it has ended.
+    pub fn signal(&mut self, signal: Signal) {
+        if self.child.try_wait().unwrap().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).unwrap();
+        }
+    }
+
+    /// Ends it with SIGKILL.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.child.wait().unwrap();
+    }
+
+    /// Sends SIGTERM and waits for it to end.
+    #[track_caller]
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    /// Waits for it to end by itself.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the process ends", || self.child.try_wait().unwrap())
+    }
+
+    /// All that it has printed so far.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Like [`eventually`], but fails at once if the process ends.
+    #[track_caller]
+    pub fn wait_until<O: Outcome>(&mut self, what: &str, mut look: impl FnMut() -> O) -> O::Value {
+        eventually(what, || {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                panic!("{:?} ended ({status}) before: {what}", self.command);
+            }
+            look()
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n");
+            eprintln!("---- end of {} ----\n{tail}", self.log.display());
+        }
+    }
+}
+
+/// Starts a child that gets `signal` when the test program ends, however it ends.
+pub(crate) fn spawn(command: &mut Command, signal: Signal) -> Child {
+    // The kernel watches the thread that started the child, so one lasting thread starts them all.
+    type Job = Box<dyn FnOnce() + Send>;
+    static PARENT: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        thread::spawn(|| jobs.into_iter().for_each(|job| job()));
+        sender
+    });
+
+    #[expect(unsafe_code, reason = "only the child itself can ask for this signal")]
+    // SAFETY: the hook makes one system call, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(move || Ok(set_parent_process_death_signal(Some(signal))?));
+    }
+
+    let mut lent = mem::replace(command, Command::new(""));
+    let (reply, replies) = mpsc::channel();
+    PARENT.send(Box::new(move || reply.send((lent.spawn(), lent)).unwrap())).unwrap();
+    let (child, returned) = replies.recv().unwrap();
+    *command = returned;
+    child.unwrap_or_else(|error| {
+        panic!("cannot start {:?}: {error}; tests/run provides it", command.get_program())
+    })
+}
