@@ -1,1 +1,25 @@
 //! Publishes a node's grain to the Granary controller.
+//!
+//! ```text
+//! facts ─┐                snapshots                   ┌─ identity
+//!        ├─► source ─────────┬────────► stream ◄─ connection
+//! files ─┘     ▲             ▼             │
+//!              └─ re-read ─ status ◄─ link ┘
+//! ```
+//!
+//! - `source` turns the host's [`facts`], the pillar and the grain file into snapshots.
+//! - [`stream`] carries the latest snapshot over one connection, and knows nothing of files.
+//! - `connection` goes round the controllers, and joins and renews the `identity` as needed.
+//! - [`status`] answers `granary-agent status` over a socket in the state folder.
+//! - [`run`] wires them together.
+
+mod connection;
+pub mod facts;
+mod identity;
+pub mod run;
+mod source;
+pub mod status;
+pub mod stream;
+
+/// Where the agent keeps its identity and its status socket, unless told otherwise.
+const DEFAULT_STATE_DIR: &str = "/var/lib/granary-agent";

@@ -1,0 +1,38 @@
+//! The `granary-agent` command.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use granary_agent::{run, status};
+use granary_runtime::process;
+
+/// Publishes the services that this node declares to the Granary controller
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch the pillar or the grain file, and publish every change
+    Run(run::Options),
+    /// Show what became of each service of this node
+    Status(status::Options),
+}
+
+fn main() -> ExitCode {
+    process::exit(execute(Cli::parse().command))
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = match command {
+        Command::Run(options) => runtime.block_on(run::run(options)),
+        Command::Status(options) => runtime.block_on(status::show(options)),
+    };
+    // A name look-up or a read that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,134 @@
+//! The `run` command.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use granary_pillar::NodeName;
+use granary_runtime::{files, logging::LogOptions, process, tls};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+use tracing::info;
+
+use crate::{
+    connection::{Connection, TokenSource},
+    identity::IdentityFile,
+    source::{Files, Source},
+    status::{self, server::Observer},
+    stream::Publisher,
+};
+
+/// Status clients that wait for the files to be read again share one reading.
+const QUEUED_REREADS: usize = 16;
+
+/// The options of `granary-agent run`. It is not `Debug`, since it holds the token.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The controller; with several, the agent uses the first that answers. The port defaults to 7465
+    #[arg(long, env = "GRANARY_CONTROLLER", required = true, value_delimiter = ',', value_parser = address, value_name = "HOST:PORT")]
+    controller: Vec<String>,
+    /// This node's name [default: the host name]
+    #[arg(long, env = "GRANARY_NODE", value_name = "NAME")]
+    node: Option<NodeName>,
+    /// A token from `granary token create`, needed only to join. Other users can see it in the process list
+    #[arg(long, env = "GRANARY_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// A file that holds the token. It is read at each attempt to join, and may appear later
+    #[arg(long, env = "GRANARY_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Where the node's key and certificate are kept
+    #[arg(long, env = "GRANARY_STATE_DIR", default_value = crate::DEFAULT_STATE_DIR, value_name = "DIR")]
+    state_dir: PathBuf,
+    /// The grain file to publish
+    #[arg(
+        long,
+        env = "GRANARY_GRAIN_FILE",
+        default_value = "/etc/salt/grains.d/kubernetes",
+        value_name = "FILE"
+    )]
+    grain_file: PathBuf,
+    /// Write the grain file from this pillar's kubernetes:pool:service, again whenever it changes
+    #[arg(long, env = "GRANARY_PILLAR", value_name = "PATH")]
+    pillar: Option<PathBuf>,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+/// Runs the agent until SIGTERM or SIGINT.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    options.log.init();
+    let shutdown = process::shutdown()?;
+    let node = options.node.map_or_else(host_name, Ok)?;
+    let token = token_source(options.token, options.token_file)?;
+    let _lock = files::lock_state_dir(&options.state_dir)?;
+    let identity_file = IdentityFile::open(&options.state_dir, node.as_str())?;
+    ensure!(
+        identity_file.identity().is_some() || !matches!(token, TokenSource::None),
+        "this node has not joined yet: run `granary token create --node {node}` on the controller, and pass the result with --token or --token-file"
+    );
+
+    info!(%node, version = env!("CARGO_PKG_VERSION"), "starting");
+    let source = Source::start(Files::new(node.clone(), &options.grain_file, options.pillar)?)?;
+    let connection = Connection {
+        node: node.to_string(),
+        controllers: options.controller,
+        token,
+        identity_file,
+        publisher: Publisher::new(source.snapshots())?,
+        attempt: watch::Sender::default(),
+        earliest_renewal: Instant::now(),
+    };
+    let (reread, rereads) = mpsc::channel(QUEUED_REREADS);
+    let observer = Observer {
+        node: node.to_string(),
+        reading: source.readings(),
+        link: connection.publisher.link(),
+        attempt: connection.attempt.subscribe(),
+        reread,
+    };
+    let socket = status::socket_path(&options.state_dir);
+    let listener = files::bind_private_socket(&socket)?;
+
+    let result = tokio::select! {
+        biased;
+        () = shutdown => Ok(()),
+        Err(error) = source.follow(rereads) => Err(error),
+        never = connection.maintain() => match never {},
+        never = observer.clone().serve(listener) => match never {},
+        Err(error) = observer.log_verdicts() => Err(error),
+    };
+    // A socket that stays behind is replaced at the next start.
+    std::fs::remove_file(socket).ok();
+    info!("stopped");
+    result
+}
+
+fn host_name() -> anyhow::Result<NodeName> {
+    let name = sysinfo::System::host_name().ok().context("this host has no name: pass --node")?;
+    name.parse().context("the host name cannot be the node's name, so pass --node")
+}
+
+/// The token is not left to clap, whose errors quote the value. An empty variable counts as unset.
+fn token_source(token: Option<String>, file: Option<PathBuf>) -> anyhow::Result<TokenSource> {
+    Ok(match (token.filter(|token| !token.is_empty()), file) {
+        (Some(_), Some(_)) => bail!("pass --token or --token-file, not both"),
+        (Some(token), None) => TokenSource::Given(token.parse().context("cannot use --token")?),
+        (None, Some(file)) => TokenSource::File(file),
+        (None, None) => TokenSource::None,
+    })
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let address = tls::with_default_port(text.trim());
+    match address.rsplit_once(':') {
+        Some((host, port))
+            if !host.is_empty()
+                && !host.contains(['/', ' '])
+                && matches!(port.parse::<u16>(), Ok(1..)) =>
+        {
+            Ok(address)
+        }
+        _ => Err("expected HOST or HOST:PORT, without a scheme"),
+    }
+}
