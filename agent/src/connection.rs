@@ -127,7 +127,8 @@ impl Connection {
     /// Logs a failure unless it is the same as this controller's last one.
     fn note_failure(&self, address: &str, error: &anyhow::Error) {
         let prefix = format!("{address}: ");
-        let failure = format!("{prefix}{error:#}");
+        let failure =
+            format!("{prefix}{error:#}").replace(&format!("connect to {address}"), "connect");
         self.attempt.send_if_modified(|attempt| {
             if attempt.failures.contains(&failure) {
                 return false;

@@ -112,6 +112,7 @@ async fn repeats_a_lost_join_with_its_key_and_takes_a_new_key_when_revoked() {
     let _agent = Agent::start(&[&controller]);
     let Call::Join(lost, _) = controller.next_call().await else { panic!("expected a join") };
     assert!(same_key(&lost, &admit(&mut controller, 0).await));
+    welcome(&mut controller, 1, "first").await.end(Status::unavailable("restarting"));
     welcome(&mut controller, 1, "first").await.end(Status::unauthenticated("revoked"));
     assert!(!same_key(&lost, &admit(&mut controller, 0).await));
     welcome(&mut controller, 1, "first").await;
