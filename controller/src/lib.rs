@@ -1,1 +1,29 @@
-//! Keeps the mine of all nodes and emits their Kubernetes manifests.
+//! The controller: keeps the mine of all nodes and emits their manifests.
+//!
+//! ```text
+//! rpc ──► fleet ──► reconciler ──► store ──► sink::files
+//!  ▲        ▲       (plan, save,        └──► sink::cluster ──► api
+//!  │        │        publish)                     │
+//!  └reports─┴───────────── progress ◄─────────────┘
+//! ```
+//!
+//! - `fleet` is all state, behind one lock, with no I/O: nodes, tokens, and each owner's `ledger` of
+//!   what Granary has agreed to keep in place.
+//! - `plan` is the pure step from a ledger and a rendered grain to the next ledger.
+//! - `reconciler` is the one task that plans for owners with news, saves the result in the `store`,
+//!   and only then hands it to the sinks and reports to agents.
+//! - Each `sink` brings the world to the ledger at its own pace, and retries by itself.
+//! - `rpc` serves agents and operators, `authority` issues their certificates, and `cli` is the command line.
+
+mod api;
+mod authority;
+mod cli;
+mod fleet;
+mod ledger;
+mod plan;
+mod reconciler;
+mod rpc;
+mod sink;
+mod store;
+
+pub use cli::run;

@@ -18,9 +18,17 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use ring::digest::{Context, SHA256};
 
 /// Endless delays that double from `first`, each stretched by a random factor, and never pass `longest`.
-pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
+pub fn backoff(
+    first: Duration,
+    longest: Duration,
+) -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
     // The jitter adds up to 100%, after the ceiling.
-    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest / 2).with_jitter().without_max_times().build()
+    ExponentialBuilder::new()
+        .with_min_delay(first)
+        .with_max_delay(longest / 2)
+        .with_jitter()
+        .without_max_times()
+        .build()
 }
 
 /// SHA-256 in hex. Each part is hashed with its length, so moving a boundary changes the result.

@@ -134,18 +134,28 @@ pub async fn connect(
     let cannot_connect = || format!("cannot connect to {address}");
     let stream =
         tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.with_context(cannot_connect)?;
-    // The channel gets this one connection, so that callers see it fail and choose where to go next.
-    let mut stream = Some(TokioIo::new(stream.with_context(cannot_connect)?));
+    let endpoint = Endpoint::from_static("http://granary")
+        .http2_keep_alive_interval(KEEPALIVE)
+        .keep_alive_timeout(KEEPALIVE)
+        .keep_alive_while_idle(true);
+    channel_over(TokioIo::new(stream.with_context(cannot_connect)?), endpoint)
+        .await
+        .with_context(cannot_connect)
+}
+
+/// A channel on this one connection, so that callers see it fail and choose for themselves where to go next.
+pub async fn channel_over<S>(
+    stream: TokioIo<S>,
+    endpoint: Endpoint,
+) -> Result<Channel, tonic::transport::Error>
+where
+    S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static,
+{
+    let mut stream = Some(stream);
     let once = tower::service_fn(move |_| {
         std::future::ready(stream.take().ok_or("the connection is closed"))
     });
-    Endpoint::from_static("http://granary")
-        .http2_keep_alive_interval(KEEPALIVE)
-        .keep_alive_timeout(KEEPALIVE)
-        .keep_alive_while_idle(true)
-        .connect_with_connector(once)
-        .await
-        .with_context(cannot_connect)
+    endpoint.connect_with_connector(once).await
 }
 
 /// Adds [`DEFAULT_PORT`] to an address that has no port.

@@ -26,6 +26,7 @@ fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
     };
     let services = states.iter().map(service).collect();
     let report = Report {
+        warnings: Vec::new(),
         revision: 7,
         digest: reading.snapshot.digest.clone(),
         problems: Vec::new(),

@@ -1,0 +1,107 @@
+//! Telling whether a live object has moved away from its manifest.
+
+use serde_json::{Value, json};
+
+use super::FIELD_MANAGER;
+
+/// Whether `live` has everything that `wanted` has. Defaults and other tools' fields may come on top.
+pub fn contains(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(live), Value::Object(wanted)) => {
+            wanted.iter().all(|(key, wanted)| match live.get(key) {
+                Some(live) => contains(live, wanted),
+                None => is_zero(wanted),
+            })
+        }
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len()
+                && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
+        }
+        _ => live == wanted,
+    }
+}
+
+/// The API server leaves most zero values out of its answers.
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(value) => !value,
+        Value::Number(number) => number.as_u64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_zero),
+    }
+}
+
+/// Leaves what an object's author decides, with its keys in order.
+pub fn strip_bookkeeping(object: &mut Value) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "status"));
+    }
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|name, _| matches!(name.as_str(), "labels" | "annotations"));
+    }
+    object.sort_all_objects();
+}
+
+/// Whether kubectl holds any field outside the metadata. Labels and annotations are anyone's to add.
+pub fn is_hand_edited(live: &Value) -> bool {
+    managers(live).filter(|entry| is_hand_edit(entry)).any(|entry| {
+        entry["fieldsV1"].as_object().is_some_and(|fields| {
+            fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status"))
+        })
+    })
+}
+
+/// The object's `managedFields` with all hand edits counted as Granary's, if there are any.
+pub fn with_hand_edits_as_ours(live: &Value) -> Option<Vec<Value>> {
+    managers(live).find(|entry| is_hand_edit(entry))?;
+    let is_ours =
+        |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
+    let (taken, others): (Vec<_>, Vec<_>) =
+        managers(live).partition(|entry| is_hand_edit(entry) || is_ours(entry));
+    let mut fields = json!({});
+    taken.iter().for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
+    let ours = json!({
+        "manager": FIELD_MANAGER,
+        "operation": "Apply",
+        "apiVersion": taken[0]["apiVersion"],
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    });
+    Some(others.into_iter().cloned().chain([ours]).collect())
+}
+
+fn managers(live: &Value) -> impl Iterator<Item = &Value> {
+    live["metadata"]["managedFields"].as_array().into_iter().flatten()
+}
+
+fn is_hand_edit(entry: &Value) -> bool {
+    let by_hand = match entry["manager"].as_str().unwrap_or_default() {
+        // Undoing the stamp of `kubectl rollout restart` would restart the pods a second time.
+        "kubectl-rollout" => false,
+        // Our own plain patches are not removed by applying either.
+        FIELD_MANAGER => entry["operation"] == "Update",
+        manager => manager.starts_with("kubectl") || manager == "before-first-apply",
+    };
+    by_hand && entry["subresource"].is_null()
+}
+
+/// Field sets are trees of maps, so their union is a deep merge.
+fn unite(into: &mut Value, from: &Value) {
+    if let (Some(into), Some(from)) = (into.as_object_mut(), from.as_object()) {
+        for (key, value) in from {
+            match into.get_mut(key) {
+                // An empty map stands for the field itself, which beside children is spelled ".".
+                Some(known) => {
+                    let owns_itself = known == &json!({}) || value == &json!({});
+                    unite(known, value);
+                    if owns_itself && known != &json!({}) {
+                        known["."] = json!({});
+                    }
+                }
+                None => drop(into.insert(key.clone(), value.clone())),
+            }
+        }
+    }
+}

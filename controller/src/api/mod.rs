@@ -1,0 +1,171 @@
+//! Talking to the Kubernetes API: single calls with deadlines, and the one routine that applies an object.
+
+mod apply;
+pub mod drift;
+mod error;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Context;
+pub use apply::{Apply, Expect};
+pub use error::{ApiError, root_cause};
+use granary_render::{Kind, ObjectId};
+pub use kube::api::PropagationPolicy as Propagation;
+use kube::{
+    Client, Config,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams,
+        Preconditions,
+    },
+    config::{KubeConfigOptions, Kubeconfig},
+    core::{GroupVersionKind, Request},
+};
+use serde_json::Value;
+
+/// The name under which the API server records the fields that Granary sets.
+const FIELD_MANAGER: &str = "granary";
+/// kube sets no deadline. This one outlasts a chain of slow admission webhooks, which get 10 s each by default.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// Where an object is in the API.
+#[derive(Clone, Debug)]
+pub struct Address {
+    collection: Request,
+    name: String,
+}
+
+impl Address {
+    pub fn new(api_version: &str, plural: &str, namespace: Option<&str>, name: &str) -> Self {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let scope =
+            namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        Self {
+            collection: Request::new(format!("/{root}/{api_version}{scope}/{plural}")),
+            name: name.to_owned(),
+        }
+    }
+
+    pub fn of(id: &ObjectId) -> Self {
+        Self::new(id.kind.api_version(), id.kind.plural(), id.namespace.as_deref(), &id.name)
+    }
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+}
+
+impl Api {
+    /// The cluster of a kubeconfig file or, without one, the cluster that this pod runs in.
+    /// An ambient `~/.kube/config` is never used: it could be any cluster.
+    pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Option<Self>> {
+        let mut config = match kubeconfig {
+            Some(path) => {
+                let cannot_use = || format!("cannot use the kubeconfig {}", path.display());
+                let file = Kubeconfig::read_from(path)
+                    .map_err(error::without_excerpt)
+                    .with_context(cannot_use)?;
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                    .await
+                    .with_context(cannot_use)?
+            }
+            None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => Config::incluster()
+                .context(
+                    "cannot use this pod's service account: mount its token, or pass --kubeconfig",
+                )?,
+            None => return Ok(None),
+        };
+        // Callers retry by themselves, and can then send the newest version instead of the same one.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        Ok(Some(Self { client: config.try_into().context("cannot make a Kubernetes client")? }))
+    }
+
+    /// All objects of a kind, for watching.
+    pub fn all(&self, kind: Kind) -> kube::Api<DynamicObject> {
+        let (group, version) =
+            kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
+        let resource = ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(group, version, &kind.to_string()),
+            kind.plural(),
+        );
+        kube::Api::all_with(self.client.clone(), &resource)
+    }
+
+    pub async fn get(&self, at: &Address) -> Result<Option<Value>, ApiError> {
+        absent_if_not_found(self.call(at.collection.get(&at.name, &GetParams::default())).await)
+    }
+
+    /// Deletes the object with this UID, and no successor of it.
+    pub async fn delete(
+        &self,
+        at: &Address,
+        uid: &str,
+        propagation: Propagation,
+    ) -> Result<(), ApiError> {
+        let params = DeleteParams {
+            preconditions: Some(Preconditions {
+                uid: Some(uid.to_owned()),
+                resource_version: None,
+            }),
+            propagation_policy: Some(propagation),
+            ..DeleteParams::default()
+        };
+        absent_if_not_found(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
+    }
+
+    /// A JSON merge patch, which unlike applying never creates the object.
+    pub async fn merge(
+        &self,
+        at: &Address,
+        patch: &Value,
+        dry_run: bool,
+    ) -> Result<Value, ApiError> {
+        let params = PatchParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        self.call(at.collection.patch(&at.name, &params, &Patch::Merge(patch))).await
+    }
+
+    async fn server_side_apply(
+        &self,
+        at: &Address,
+        object: &Value,
+        dry_run: bool,
+    ) -> Result<Value, ApiError> {
+        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
+        self.call(at.collection.patch(&at.name, &params, &Patch::Apply(object))).await
+    }
+
+    async fn create_dry_run(&self, at: &Address, object: &Value) -> Result<Value, ApiError> {
+        self.call(
+            at.collection.create(
+                &PostParams { dry_run: true, field_manager: None },
+                object.to_string().into(),
+            ),
+        )
+        .await
+    }
+
+    async fn call(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Value, ApiError> {
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        let text =
+            tokio::time::timeout(DEADLINE, self.client.request_text(request)).await.map_err(
+                |_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())),
+            )??;
+        serde_json::from_str(&text)
+            .map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
+    }
+}
+
+fn absent_if_not_found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+    match answer {
+        Err(ApiError::Refused { code: 404, .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}

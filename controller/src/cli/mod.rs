@@ -1,0 +1,74 @@
+//! The command line: one module for each group of commands.
+
+mod connection;
+mod mine;
+mod nodes;
+mod render;
+mod serve;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Lets each Kubernetes worker declare its own services
+#[derive(Parser)]
+#[command(name = "granary", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    #[command(subcommand)]
+    Token(token::Command),
+    Nodes(nodes::Nodes),
+    #[command(subcommand)]
+    Mine(mine::Command),
+    Render(render::Render),
+}
+
+/// Runs the command that the process was started with.
+pub fn run() -> anyhow::Result<ExitCode> {
+    match Cli::parse().command {
+        Command::Serve(serve) => serve.run(),
+        Command::Token(command) => briefly(command.run()),
+        Command::Nodes(nodes) => briefly(nodes.run()),
+        Command::Mine(command) => briefly(command.run()),
+        Command::Render(render) => render.run(),
+    }
+}
+
+/// Runs a command that makes a few calls, for which one thread is the quickest to start.
+fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The options that decide what a definition is rendered to, wherever that happens.
+#[derive(clap::Args)]
+struct RenderOptions {
+    /// This installation's name; installations with different names leave each other's objects alone
+    #[arg(long, env = "GRANARY_INSTANCE", default_value = "default", value_parser = instance_name, value_name = "NAME")]
+    instance: String,
+}
+
+fn instance_name(text: &str) -> Result<String, &'static str> {
+    let is_label = text.len() <= 63
+        && text
+            .split('-')
+            .all(|word| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric()));
+    is_label.then(|| text.to_owned()).ok_or("use at most 63 letters, digits and inner dashes")
+}
+
+/// A certificate's lifetime. X.509 counts whole seconds, and its dates end with the year 9999.
+fn lifetime(text: &str) -> anyhow::Result<std::time::Duration> {
+    let lifetime = humantime::parse_duration(text)?;
+    anyhow::ensure!(
+        (2..=100 * 366 * 86_400).contains(&lifetime.as_secs()),
+        "use a time between 2s and 100y"
+    );
+    Ok(lifetime)
+}

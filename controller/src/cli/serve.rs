@@ -1,0 +1,137 @@
+//! `granary serve`: wiring, and nothing else.
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::bail;
+use granary_runtime::{files, logging::LogOptions, process::shutdown, tls::Credentials};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::{sync::mpsc, task::JoinSet};
+use tracing::info;
+
+use super::{
+    RenderOptions,
+    connection::{DEFAULT_STATE_DIR, SOCKET},
+};
+use crate::{
+    api::Api,
+    authority::Authority,
+    fleet::{Fleet, Settings, SharedFleet},
+    reconciler,
+    rpc::{self, Services},
+    sink::{Cluster, Files, Folder, Sinks},
+    store::{Key, Record, Sqlite, Store},
+};
+
+/// Run the controller
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  granary serve --kubeconfig /etc/kubernetes/admin.conf")]
+pub struct Serve {
+    /// Where agents and remote operators connect
+    #[arg(long, env = "GRANARY_LISTEN", default_value = "0.0.0.0:7465", value_name = "ADDR")]
+    listen: SocketAddr,
+    /// Holds the store and the admin socket
+    #[arg(long, env = "GRANARY_STATE_DIR", default_value = DEFAULT_STATE_DIR, value_name = "DIR")]
+    state_dir: PathBuf,
+    /// Where manifests are written
+    #[arg(
+        long,
+        env = "GRANARY_MANIFEST_DIR",
+        default_value = "/srv/kubernetes",
+        value_name = "DIR"
+    )]
+    manifest_dir: PathBuf,
+    /// The cluster to write to; without it, only the cluster that the controller runs in, if any
+    #[arg(long, env = "GRANARY_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// How long a service that is no longer declared stays, in case it returns
+    #[arg(long, env = "GRANARY_PRUNE_DELAY", default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    prune_delay: Duration,
+    /// How long node and server certificates last; they renew at half-life
+    #[arg(long, env = "GRANARY_CERTIFICATE_TTL", default_value = "365d", value_parser = super::lifetime, value_name = "TIME")]
+    certificate_ttl: Duration,
+    #[command(flatten)]
+    render: RenderOptions,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.log.init();
+        // Each agent takes a file descriptor, and the usual soft limit is 1,024.
+        let mut descriptors = getrlimit(Resource::Nofile);
+        descriptors.current = descriptors.maximum;
+        setrlimit(Resource::Nofile, descriptors)?;
+        tokio::runtime::Runtime::new()?.block_on(async {
+            let shutdown = shutdown()?;
+            tokio::select! {
+                outcome = self.serve() => outcome?,
+                () = shutdown => info!("stopping"),
+            }
+            Ok(ExitCode::SUCCESS)
+        })
+    }
+
+    async fn serve(self) -> anyhow::Result<()> {
+        let api = Api::connect(self.kubeconfig.as_deref()).await?;
+        let _lock = files::lock_state_dir(&self.state_dir)?;
+        let store = Sqlite::open(&self.state_dir)?;
+        let records = store.load().await?;
+        let authority =
+            Arc::new(Authority::open(&ca(&store, &records).await?, self.certificate_ttl)?);
+        files::write_private(&self.state_dir.join("ca.crt"), authority.pem().as_bytes())?;
+
+        let instance = self.render.instance;
+        let (news, progress) = mpsc::unbounded_channel();
+        let sinks = Arc::new(Sinks {
+            files: Files::new(
+                Folder::new(self.manifest_dir.clone(), instance.clone()),
+                news.clone(),
+            ),
+            cluster: api.map(|api| Cluster::new(api, instance.clone(), news)),
+        });
+        let mut fleet =
+            Fleet::new(Settings { instance, prune_delay: self.prune_delay }, sinks.clone());
+        fleet.restore(records);
+        let fleet = SharedFleet::new(fleet);
+
+        let routes = Services { fleet: fleet.clone(), authority: authority.clone() }.routes()?;
+        let port = rpc::bind(self.listen)?;
+        let socket = files::bind_private_socket(&self.state_dir.join(SOCKET))?;
+        info!(listen = %port.local_addr()?, manifests = %self.manifest_dir.display(), "serving");
+
+        let mut tasks = JoinSet::new();
+        match &sinks.cluster {
+            Some(cluster) => drop(tasks.spawn(cluster.clone().run())),
+            None => info!("writing files only: pass --kubeconfig to write to a cluster too"),
+        }
+        tasks.spawn(sinks.files.clone().run());
+        tasks.spawn(async move { reconciler::run(fleet, &store, progress).await });
+        tasks.spawn(rpc::serve_socket(socket, routes.clone()));
+        tokio::select! {
+            outcome = rpc::serve_tls(port, authority, routes) => outcome,
+            ended = tasks.join_next() => bail!("a task that should run for ever has ended: {ended:?}"),
+        }
+    }
+}
+
+/// The stored CA, which the first start makes.
+async fn ca(store: &dyn Store, records: &[(Key, Record)]) -> anyhow::Result<Credentials> {
+    for (_, record) in records {
+        if let Record::Authority(ca) = record {
+            return Ok(ca.clone());
+        }
+    }
+    anyhow::ensure!(
+        records.is_empty(),
+        "the store is corrupt: it has nodes but no CA. Restore it from a backup"
+    );
+    let ca = Authority::generate()?;
+    if let Some((_, reason)) =
+        store.commit(vec![(Key::Authority, Some(Record::Authority(ca.clone())))]).await.pop()
+    {
+        bail!("cannot save the new CA: {reason}");
+    }
+    info!("made a new CA");
+    Ok(ca)
+}

@@ -1,0 +1,37 @@
+//! `granary token`.
+
+use std::time::Duration;
+
+use granary_proto::CreateTokenRequest;
+use granary_runtime::output::print;
+
+use super::connection::{Connection, refusal};
+
+/// Make join tokens
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a token with which a node can enrol
+    #[command(after_help = "Example:\n  granary token create --node cmp01")]
+    Create {
+        /// The name that the node must have, or a glob on names
+        #[arg(long, env = "GRANARY_NODE", value_name = "NAME|GLOB")]
+        node: String,
+        /// How long the token can be used
+        #[arg(long, env = "GRANARY_TTL", default_value = "1h", value_parser = humantime::parse_duration)]
+        ttl: Duration,
+        /// How many nodes may join with it
+        #[arg(long, env = "GRANARY_USES", default_value_t = 1)]
+        uses: u32,
+        #[command(flatten)]
+        connection: Connection,
+    },
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let Self::Create { node, ttl, uses, connection } = self;
+        let request = CreateTokenRequest { node, ttl: Some(ttl.try_into()?), uses };
+        let response = connection.admin().await?.create_token(request).await.map_err(refusal)?;
+        print(&format!("{}\n", response.get_ref().token))
+    }
+}

@@ -1,0 +1,205 @@
+//! Each owner's way from a declaration to the sinks: render, plan, and after saving, hand over.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use granary_render::{Context, Owner, Rendering};
+use jiff::Timestamp;
+
+use super::Fleet;
+use crate::{
+    ledger::{Claim, Entry, Ledger},
+    plan::{Obstacle, Planner, Surroundings},
+    sink::{Failure, Progress, Sinks, Urgency},
+    store::Key,
+};
+
+/// Enough to share one disk flush among many owners, and few enough that an edit waits only milliseconds.
+const OWNERS_PER_ROUND: usize = 64;
+
+#[derive(Default)]
+pub struct Book {
+    pub declared: Option<Rendering>,
+    /// Whether `declared` was rendered from the owner's latest input.
+    pub is_rendered: bool,
+    pub ledger: Ledger,
+    /// Whether the sinks have this ledger.
+    pub is_handed_over: bool,
+    pub obstacles: BTreeMap<String, Obstacle>,
+}
+
+/// Who has each object and file.
+#[derive(Default)]
+pub struct Claims {
+    holders: HashMap<Claim, Owner>,
+    /// Owners that want something which another has.
+    contenders: HashSet<Owner>,
+}
+
+impl Claims {
+    /// Follows a change of an owner's ledger, and says whether it has freed anything.
+    pub fn transfer(&mut self, owner: &Owner, old: &Ledger, new: &Ledger) -> bool {
+        let claims = |ledger: &Ledger| -> HashSet<Claim> {
+            ledger
+                .values()
+                .flat_map(|account| &account.entries)
+                .flat_map(|entry| Claim::all_of(&entry.manifest))
+                .collect()
+        };
+        let mut freed = claims(old);
+        for claim in claims(new) {
+            if !freed.remove(&claim) {
+                self.holders.insert(claim, owner.clone());
+            }
+        }
+        freed.iter().for_each(|claim| drop(self.holders.remove(claim)));
+        !freed.is_empty()
+    }
+}
+
+struct View<'a> {
+    owner: &'a Owner,
+    claims: &'a Claims,
+    sinks: &'a Sinks,
+}
+
+impl Surroundings for View<'_> {
+    fn rival(&self, claim: &Claim) -> Option<&Owner> {
+        self.claims.holders.get(claim).filter(|holder| *holder != self.owner)
+    }
+
+    fn is_done(&self, entry: &Entry) -> bool {
+        self.sinks.progress(entry).all(|progress| progress == Progress::Done)
+    }
+
+    fn awaits_allocation(&self, entry: &Entry) -> bool {
+        self.sinks
+            .progress(entry)
+            .any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
+    }
+}
+
+impl Fleet {
+    /// Plans for the next few owners with news, and returns them for [`Fleet::hand_over`].
+    pub fn plan_round(&mut self, now: Timestamp) -> Vec<(Owner, Urgency)> {
+        while let Some((_, owner)) = self.reviews.first().filter(|(at, _)| *at <= now).cloned() {
+            self.reviews.pop_first();
+            self.replan(owner, Urgency::Bulk);
+        }
+        let mut round = Vec::new();
+        for urgency in [Urgency::Edit, Urgency::Bulk] {
+            let queue = &mut self.unplanned[urgency as usize];
+            round.extend(
+                queue
+                    .drain(..queue.len().min(OWNERS_PER_ROUND - round.len()))
+                    .map(|owner| (owner, urgency)),
+            );
+        }
+        if self.unplanned.iter().any(|queue| !queue.is_empty()) {
+            self.wake.notify_one();
+        }
+        for (owner, _) in &round {
+            self.render(owner);
+            self.plan(owner, now);
+        }
+        round
+    }
+
+    /// When time alone next gives the reconciler something to do.
+    pub fn next_review(&self) -> Option<Timestamp> {
+        self.reviews.first().map(|(at, _)| *at)
+    }
+
+    fn render(&mut self, owner: &Owner) {
+        let Owner::Node(key) = owner else { return };
+        let (Some(node), Some(book)) = (self.nodes.get_mut(key), self.books.get_mut(owner)) else {
+            return;
+        };
+        if let Some(incoming) = node.incoming.take() {
+            node.published = Some(incoming);
+            book.is_rendered = false;
+            self.unsaved.insert(Key::Node(key.clone()));
+        }
+        if !std::mem::replace(&mut book.is_rendered, true) {
+            let context = Context { instance: &self.settings.instance };
+            let declaration = node.published.as_ref().and_then(|published| published.declaration());
+            book.declared = declaration.map(|declaration| {
+                granary_render::node(&context, &node.enrolment.placement(), declaration)
+            });
+        }
+    }
+
+    fn plan(&mut self, owner: &Owner, now: Timestamp) {
+        let Some(book) = self.books.get(owner) else { return };
+        let surroundings = View { owner, claims: &self.claims, sinks: &self.sinks };
+        let planner =
+            Planner { surroundings: &surroundings, prune_delay: self.settings.prune_delay, now };
+        let plan = planner.plan(&book.ledger, book.declared.as_ref());
+        self.reviews.extend(plan.review_at.map(|at| (at, owner.clone())));
+        if plan.obstacles.values().any(|obstacle| matches!(obstacle, Obstacle::Taken(_))) {
+            self.claims.contenders.insert(owner.clone());
+        }
+        self.set_ledger(owner, plan.ledger).obstacles = plan.obstacles;
+    }
+
+    pub(super) fn set_ledger(&mut self, owner: &Owner, ledger: Ledger) -> &mut Book {
+        let book = self.books.entry(owner.clone()).or_default();
+        if book.ledger != ledger {
+            match owner {
+                Owner::Node(key) => drop(self.unsaved.insert(Key::Node(key.clone()))),
+                Owner::Control => {
+                    let changed = book
+                        .ledger
+                        .keys()
+                        .chain(ledger.keys())
+                        .filter(|key| book.ledger.get(*key) != ledger.get(*key));
+                    self.unsaved.extend(changed.cloned().map(Key::Control));
+                }
+            }
+            if self.claims.transfer(owner, &book.ledger, &ledger) {
+                self.unplanned[Urgency::Bulk as usize].extend(self.claims.contenders.drain());
+            }
+            book.ledger = ledger;
+            book.is_handed_over = false;
+            self.wake.notify_one();
+        }
+        book
+    }
+
+    /// Gives an owner's ledger to the sinks and reports to its agent, unless some of it is not durable yet.
+    pub fn hand_over(&mut self, owner: &Owner, urgency: Urgency) {
+        if self.is_unsaved(owner) {
+            return;
+        }
+        let Some(book) = self.books.get_mut(owner) else { return };
+        if !std::mem::replace(&mut book.is_handed_over, true) {
+            self.sinks.follow(owner, &book.ledger, urgency);
+        }
+        let Owner::Node(key) = owner else { return };
+        match self.nodes.get(key) {
+            Some(node) => {
+                if let Some(session) = node.session.as_ref().filter(|_| node.published.is_some()) {
+                    let report = Some(self.report(node));
+                    session
+                        .reports
+                        .send_if_modified(|sent| std::mem::replace(sent, report) != *sent);
+                }
+            }
+            None if book.ledger.is_empty() => drop(self.books.remove(owner)),
+            None => {}
+        }
+    }
+
+    fn is_unsaved(&self, owner: &Owner) -> bool {
+        match owner {
+            Owner::Node(key) => {
+                self.unsaved.contains(&Key::Node(key.clone()))
+                    || self.unsavable.contains_key(&Key::Node(key.clone()))
+            }
+            Owner::Control => self
+                .unsaved
+                .iter()
+                .chain(self.unsavable.keys())
+                .any(|key| matches!(key, Key::Control(_))),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! How an owner's services are doing, in the words that agents and operators see.
+
+use std::collections::HashSet;
+
+use granary_proto::{Report, ServiceReport, ServiceState};
+use granary_render::{Manifest, Unit};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Fleet, Node, books::Book};
+use crate::{
+    ledger::{Account, Stage},
+    plan::Obstacle,
+    sink::Progress,
+    store::Key,
+};
+
+/// A turned-away agent tries again about twice a minute, so after this long it has stopped.
+const RIVAL_MEMORY: SignedDuration = SignedDuration::from_secs(90);
+
+impl Fleet {
+    pub fn report(&self, node: &Node) -> Report {
+        let mut report =
+            self.books.get(&node.owner()).map(|book| self.report_on(book)).unwrap_or_default();
+        if let Some(published) = &node.published {
+            report.revision = published.snapshot.revision;
+            report.digest.clone_from(&published.snapshot.digest);
+            report.problems.splice(..0, published.snapshot.problems.iter().cloned());
+        }
+        if let Some((_, address)) = node
+            .rival
+            .as_ref()
+            .filter(|(at, _)| Timestamp::now().duration_since(*at) < RIVAL_MEMORY)
+        {
+            report.warnings.push(format!(
+                "a second agent with this node's identity, at {address}, is being turned away"
+            ));
+        }
+        report.problems.extend(self.unsavable.get(&Key::Node(node.name().key().into())).cloned());
+        report
+    }
+
+    fn report_on(&self, book: &Book) -> Report {
+        let units = book.declared.iter().flat_map(|declared| &declared.units);
+        let declared: HashSet<&str> = units.clone().map(|unit| unit.key.as_str()).collect();
+        let undeclared = book.ledger.iter().filter(|(key, _)| !declared.contains(key.as_str()));
+        Report {
+            problems: book
+                .declared
+                .iter()
+                .flat_map(|declared| &declared.faults)
+                .map(ToString::to_string)
+                .collect(),
+            services: (units.map(|unit| self.report_on_unit(book, unit)))
+                .chain(undeclared.map(|(key, account)| self.report_on_undeclared(key, account)))
+                .collect(),
+            ..Report::default()
+        }
+    }
+
+    fn report_on_unit(&self, book: &Book, unit: &Unit) -> ServiceReport {
+        let account = book.ledger.get(&unit.key);
+        let (state, reasons) = match (&unit.outcome, book.obstacles.get(&unit.key)) {
+            (Err(faults), _) => {
+                (ServiceState::Refused, faults.iter().map(ToString::to_string).collect())
+            }
+            (_, Some(Obstacle::Taken(reason))) => (ServiceState::Refused, vec![reason.clone()]),
+            (Ok(_), None) => account
+                .map_or((ServiceState::Applied, Vec::new()), |account| self.progress_of(account)),
+        };
+        let in_place = account.into_iter().flat_map(Account::current).map(|entry| &*entry.manifest);
+        ServiceReport {
+            key: unit.key.clone(),
+            name: headline(
+                unit.outcome.iter().flatten().map(|manifest| &**manifest).chain(in_place),
+            ),
+            state: state.into(),
+            reasons,
+            warnings: unit.warnings.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    fn report_on_undeclared(&self, key: &str, account: &Account) -> ServiceReport {
+        let (_, mut reasons) = self.progress_of(account);
+        let is_kept = account.current().next().is_some();
+        if is_kept {
+            reasons.insert(0, "kept until there is a wholly valid declaration without it".into());
+        }
+        ServiceReport {
+            key: key.to_owned(),
+            name: headline(account.entries.iter().map(|entry| &*entry.manifest)),
+            state: if is_kept { ServiceState::Held } else { ServiceState::Removing }.into(),
+            reasons,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn progress_of(&self, account: &Account) -> (ServiceState, Vec<String>) {
+        let (mut state, mut reasons) = (ServiceState::Applied, Vec::new());
+        for entry in &account.entries {
+            // What is left over from an earlier version is worth a word, but the current one is applied without it.
+            let counts = entry.stage == Stage::Current;
+            for progress in self.sinks.progress(entry) {
+                let is_refusal =
+                    matches!(&progress, Progress::Failed(failure) if failure.is_refusal());
+                if counts && progress != Progress::Done && state != ServiceState::Refused {
+                    state = if is_refusal { ServiceState::Refused } else { ServiceState::Pending };
+                }
+                if let Progress::Failed(failure) = progress {
+                    reasons.push(failure.reason().to_owned());
+                }
+            }
+        }
+        (state, reasons)
+    }
+}
+
+/// The name that stands for a service: its workload's, or else that of its first object.
+fn headline<'a>(mut manifests: impl Iterator<Item = &'a Manifest> + Clone) -> String {
+    let workload = manifests.clone().find(|manifest| manifest.id.kind.is_workload());
+    workload
+        .or_else(|| manifests.next())
+        .map(|manifest| manifest.id.name.clone())
+        .unwrap_or_default()
+}

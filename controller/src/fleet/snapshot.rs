@@ -1,0 +1,113 @@
+//! What a node has published: the text that is stored, and the grains read from it.
+
+use std::sync::Arc;
+
+use granary_pillar::{Map, NodeName, Value, grain, yaml};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Far more than the facts of a host with hundreds of interfaces.
+const MAX_FACTS_BYTES: usize = 256 << 10;
+const MAX_PROBLEM_CHARS: usize = 4096;
+const MAX_DIGEST_CHARS: usize = 128;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub revision: u64,
+    pub digest: String,
+    pub received_at: Timestamp,
+    pub agent_version: String,
+    pub facts: String,
+    /// The last good grain file.
+    pub grain: Option<String>,
+    /// Why the node's files are not what is in effect.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Published {
+    pub snapshot: Arc<Snapshot>,
+    /// The grain file laid over the host facts.
+    pub grains: Value,
+}
+
+impl Published {
+    pub fn restore(name: &NodeName, snapshot: Arc<Snapshot>) -> Self {
+        let facts = read_facts(&snapshot.facts).unwrap_or_else(|_| Map::new().into());
+        let grain = snapshot.grain.as_deref().and_then(|text| grain::parse(text).ok());
+        Self {
+            grains: grain::merge(name, facts, grain.unwrap_or_else(|| Map::new().into())),
+            snapshot,
+        }
+    }
+
+    /// Takes in what an agent sent. Whatever is absent or unusable in it stays as it was in `previous`.
+    pub fn next(
+        name: &NodeName,
+        previous: Option<&Self>,
+        sent: granary_proto::Snapshot,
+        agent_version: &str,
+    ) -> Self {
+        let mut problems = Vec::from_iter(
+            (!sent.problem.is_empty()).then(|| clipped(&sent.problem, MAX_PROBLEM_CHARS)),
+        );
+        let (facts_text, facts) = match read_facts(&sent.facts) {
+            Ok(facts) => (sent.facts, facts),
+            Err(fault) => {
+                problems.push(format!("the host facts were refused: {fault}"));
+                (String::new(), Map::new().into())
+            }
+        };
+        let last_good = || {
+            let text = previous?.snapshot.grain.clone()?;
+            grain::parse(&text).ok().map(|grain| (text, grain))
+        };
+        let fresh = sent.grain.and_then(|text| {
+            let mut grain = grain::parse(&text).map_err(|fault| problems.push(format!("the grain was refused: {fault}"))).ok()?;
+            let services = || last_good()?.1.get("kubernetes").cloned();
+            match &mut grain {
+                Value::Map(map) if !map.contains_key("kubernetes") && let Some(services) = services() => {
+                    problems.push("the grain file has no `kubernetes` key, so its last services stay: write `kubernetes: {}` to remove them".into());
+                    map.insert("kubernetes".into(), services);
+                    Some((yaml::to_string(&grain), grain)).filter(|(text, _)| text.len() <= grain::MAX_BYTES)
+                }
+                _ => Some((text, grain)),
+            }
+        });
+        let (grain_text, grain) = fresh.or_else(last_good).unzip();
+        let snapshot = Snapshot {
+            revision: sent.revision,
+            digest: clipped(&sent.digest, MAX_DIGEST_CHARS),
+            received_at: Timestamp::now(),
+            agent_version: agent_version.to_owned(),
+            facts: facts_text,
+            grain: grain_text,
+            problems,
+        };
+        Self {
+            snapshot: Arc::new(snapshot),
+            grains: grain::merge(name, facts, grain.unwrap_or_else(|| Map::new().into())),
+        }
+    }
+
+    /// What the node wants to run, if it has ever said.
+    pub fn declaration(&self) -> Option<&Value> {
+        self.grains.get("kubernetes")
+    }
+}
+
+fn read_facts(text: &str) -> Result<Value, String> {
+    if text.len() > MAX_FACTS_BYTES {
+        return Err(format!("they are larger than {} KiB", MAX_FACTS_BYTES >> 10));
+    }
+    let mut facts = grain::parse(text).map_err(|fault| fault.to_string())?;
+    if let Value::Map(facts) = &mut facts {
+        // Only the grain file declares services.
+        facts.shift_remove("kubernetes");
+    }
+    Ok(facts)
+}
+
+pub(super) fn clipped(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
+}

@@ -1,0 +1,35 @@
+//! `granary.v1.Enrolment`.
+
+use granary_pillar::NodeName;
+use granary_proto::{
+    JoinRequest, JoinResponse, RenewRequest, RenewResponse, enrolment_server::Enrolment,
+};
+use tonic::{Request, Response, Status};
+
+use super::{Services, calling_node, internal, invalid};
+use crate::{authority::PublicKey, fleet::SessionError};
+
+#[tonic::async_trait]
+impl Enrolment for Services {
+    async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
+        let JoinRequest { secret, node, csr } = request.into_inner();
+        let name: NodeName = node.parse().map_err(invalid)?;
+        let key = PublicKey::from_request(&csr).map_err(invalid)?;
+        let records = self.fleet.lock().join(&secret, &name, &key)?;
+        self.fleet.saved(&records).await.map_err(Status::unavailable)?;
+        let certificate = self.authority.node_certificate(&name, &key).map_err(internal)?;
+        Ok(Response::new(JoinResponse { certificate }))
+    }
+
+    async fn renew(
+        &self,
+        request: Request<RenewRequest>,
+    ) -> Result<Response<RenewResponse>, Status> {
+        let (name, key) = calling_node(&request)?;
+        if !self.fleet.lock().honours(&name, &key) {
+            return Err(SessionError::Revoked.into());
+        }
+        let certificate = self.authority.node_certificate(&name, &key).map_err(internal)?;
+        Ok(Response::new(RenewResponse { certificate }))
+    }
+}

@@ -1,0 +1,165 @@
+//! Accepting connections, and tying each to the peer behind it.
+
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use granary_runtime::tls::KEEPALIVE;
+use hyper::{body::Incoming, server::conn::http2, service::service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket, TcpStream, UnixListener},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tonic::service::Routes;
+use tower::ServiceExt;
+use tracing::{debug, warn};
+
+use super::{authorize, tls};
+use crate::authority::{Authority, Peer};
+
+/// A whole fleet reconnects at once after a restart. The kernel caps this at `net.core.somaxconn`.
+const BACKLOG: u32 = 8192;
+/// How many connections may be without a certificate at a time, handshakes included.
+const MAX_STRANGERS: usize = 256;
+/// How long such a connection may last, and how long while others wait for its place.
+const STRANGER_LIFE: Duration = Duration::from_secs(10);
+const STRANGER_LIFE_IN_A_CROWD: Duration = Duration::from_secs(2);
+/// An agent needs two: its stream and a renewal.
+const MAX_CALLS_PER_NODE: u32 = 4;
+
+/// Where a request came from, for messages to operators.
+#[derive(Clone)]
+pub struct Origin(pub String);
+
+pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Serves the admin socket. Its file mode is its access control.
+pub async fn serve_socket(listener: UnixListener, routes: Routes) {
+    loop {
+        if let Some((stream, _)) = accepted(listener.accept().await).await {
+            tokio::spawn(serve(
+                stream,
+                Peer::Admin { until: None },
+                Origin("the admin socket".into()),
+                routes.clone(),
+            ));
+        }
+    }
+}
+
+pub async fn serve_tls(
+    listener: TcpListener,
+    authority: Arc<Authority>,
+    routes: Routes,
+) -> anyhow::Result<()> {
+    let acceptor = tls::acceptor(authority)?;
+    let (places, crowded) = (Arc::new(Semaphore::new(MAX_STRANGERS)), Arc::new(Notify::new()));
+    loop {
+        let Ok(place) = timeout(Duration::from_millis(100), places.clone().acquire_owned()).await
+        else {
+            crowded.notify_waiters();
+            continue;
+        };
+        if let Some((stream, address)) = accepted(listener.accept().await).await {
+            let stranger = Stranger { _place: place?, crowded: crowded.clone() };
+            tokio::spawn(stranger.greet(stream, address, acceptor.clone(), routes.clone()));
+        }
+    }
+}
+
+async fn accepted<T>(result: io::Result<T>) -> Option<T> {
+    if let Err(error) = &result {
+        warn!("cannot accept a connection: {error}");
+        // Most likely out of file descriptors, which takes time to pass.
+        sleep(Duration::from_secs(1)).await;
+    }
+    result.ok()
+}
+
+/// A connection that has shown no certificate so far.
+struct Stranger {
+    _place: OwnedSemaphorePermit,
+    crowded: Arc<Notify>,
+}
+
+impl Stranger {
+    async fn greet(
+        self,
+        stream: TcpStream,
+        address: SocketAddr,
+        acceptor: TlsAcceptor,
+        routes: Routes,
+    ) {
+        let origin = Origin(address.ip().to_canonical().to_string());
+        let identify = async {
+            stream.set_nodelay(true).ok()?;
+            let stream = acceptor
+                .accept(stream)
+                .await
+                .inspect_err(|error| debug!(%address, "handshake failed: {error}"))
+                .ok()?;
+            match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+                Some(certificate) => Some((Peer::from_certificate(certificate)?, stream)),
+                None => {
+                    serve(stream, Peer::Anonymous, origin.clone(), routes.clone()).await;
+                    None
+                }
+            }
+        };
+        let outstayed = async {
+            sleep(STRANGER_LIFE_IN_A_CROWD).await;
+            timeout(STRANGER_LIFE - STRANGER_LIFE_IN_A_CROWD, self.crowded.notified()).await.ok();
+        };
+        let identified = tokio::select! {
+            identified = Box::pin(identify) => identified,
+            () = outstayed => None,
+        };
+        if let Some((peer, stream)) = identified {
+            tokio::spawn(serve(stream, peer, origin, routes));
+        }
+    }
+}
+
+async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: Peer,
+    origin: Origin,
+    routes: Routes,
+) {
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).auto_date_header(false);
+    if !matches!(peer, Peer::Admin { .. }) {
+        builder.max_concurrent_streams(MAX_CALLS_PER_NODE);
+    }
+    // A local client that is stopped, as under a pager, must not lose its call.
+    if !matches!(peer, Peer::Admin { until: None }) {
+        builder.keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE);
+    }
+    let service = service_fn(move |mut request: http::Request<Incoming>| {
+        let call = authorize(&peer, request.uri().path()).map(|()| {
+            request.extensions_mut().insert(peer.clone());
+            request.extensions_mut().insert(origin.clone());
+            routes.clone().oneshot(request)
+        });
+        async {
+            match call {
+                Ok(call) => call.await,
+                Err(refusal) => Ok::<_, Infallible>(refusal.into_http()),
+            }
+        }
+    });
+    if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).await {
+        debug!("connection ended: {error}");
+    }
+}

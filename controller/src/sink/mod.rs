@@ -1,0 +1,49 @@
+//! Carrying ledgers out, in the manifest folder and in the cluster. Neither waits for the other.
+
+mod cluster;
+mod files;
+mod folder;
+mod live;
+mod worklist;
+
+use std::sync::Arc;
+
+pub use cluster::Cluster;
+pub use files::Files;
+pub use folder::Folder;
+use granary_render::Owner;
+pub use worklist::{Failure, News, Progress, Urgency, Want};
+
+use crate::ledger::{Entry, Ledger};
+
+pub struct Sinks {
+    pub files: Arc<Files>,
+    pub cluster: Option<Arc<Cluster>>,
+}
+
+impl Sinks {
+    /// Makes `ledger` all that the sinks look after for `owner`.
+    pub fn follow(&self, owner: &Owner, ledger: &Ledger, urgency: Urgency) {
+        let entries = || ledger.values().flat_map(|account| &account.entries);
+        let files =
+            entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
+        self.files.work.assign(owner, files, urgency);
+        if let Some(cluster) = &self.cluster {
+            let objects = entries().filter(|entry| entry.manifest.apply);
+            cluster.work.assign(
+                owner,
+                objects.map(|entry| (entry.manifest.id.clone(), Want::of(entry))),
+                urgency,
+            );
+        }
+    }
+
+    /// How far each sink that an entry goes to has come with it.
+    pub fn progress(&self, entry: &Entry) -> impl Iterator<Item = Progress> + use<> {
+        let want = Want::of(entry);
+        let file = entry.manifest.path.as_ref().map(|path| self.files.work.progress(path, &want));
+        let cluster = self.cluster.as_ref().filter(|_| entry.manifest.apply);
+        file.into_iter()
+            .chain(cluster.map(|cluster| cluster.work.progress(&entry.manifest.id, &want)))
+    }
+}
