@@ -4,23 +4,16 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 3] =
-    ["granary/v1/admin.proto", "granary/v1/agent.proto", "granary/v1/mine.proto"];
+const FILES: [&str; 3] = ["granary/v1/admin.proto", "granary/v1/agent.proto", "granary/v1/mine.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=granary");
     let descriptors = protox::compile(FILES, ["."])?;
-    fs::write(
-        PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"),
-        descriptors.encode_to_vec(),
-    )?;
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
     tonic_prost_build::configure()
         .build_transport(false)
         .message_attribute("granary.v1.Report", "#[derive(serde::Serialize, serde::Deserialize)]")
-        .message_attribute(
-            "granary.v1.ServiceReport",
-            "#[derive(serde::Serialize, serde::Deserialize)]",
-        )
+        .message_attribute("granary.v1.ServiceReport", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(descriptors)?;
     Ok(())
 }

@@ -57,9 +57,9 @@ impl TokenSource {
                 "to join again, pass --token or --token-file with a token from `granary token create` (with --replace if the node is still enrolled)"
             )),
             Self::Given(token) => Ok(token.clone()),
-            Self::File(path) => read_finished(path, TOKEN_FILE_LIMIT)?
-                .parse()
-                .with_context(|| format!("cannot use {}", path.display())),
+            Self::File(path) => {
+                read_finished(path, TOKEN_FILE_LIMIT)?.parse().with_context(|| format!("cannot use {}", path.display()))
+            }
         }
     }
 }
@@ -108,16 +108,10 @@ impl Connection {
                 if connected_at.is_some_and(|at| at.elapsed() >= STEADY) {
                     pauses = backoff(FIRST_PAUSE, LONGEST_PAUSE);
                 }
-                let (Failure::Retry(error) | Failure::Rejoin(error) | Failure::Duplicate(error)) =
-                    &failure;
+                let (Failure::Retry(error) | Failure::Rejoin(error) | Failure::Duplicate(error)) = &failure;
                 self.note_failure(&address, error);
                 if matches!(failure, Failure::Duplicate(_)) {
-                    sleep(
-                        backoff(DUPLICATE_PAUSE, DUPLICATE_PAUSE * 2)
-                            .next()
-                            .unwrap_or(DUPLICATE_PAUSE),
-                    )
-                    .await;
+                    sleep(backoff(DUPLICATE_PAUSE, DUPLICATE_PAUSE * 2).next().unwrap_or(DUPLICATE_PAUSE)).await;
                 }
             }
             sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
@@ -127,8 +121,7 @@ impl Connection {
     /// Logs a failure unless it is the same as this controller's last one.
     fn note_failure(&self, address: &str, error: &anyhow::Error) {
         let prefix = format!("{address}: ");
-        let failure =
-            format!("{prefix}{error:#}").replace(&format!("connect to {address}"), "connect");
+        let failure = format!("{prefix}{error:#}").replace(&format!("connect to {address}"), "connect");
         self.attempt.send_if_modified(|attempt| {
             if attempt.failures.contains(&failure) {
                 return false;
@@ -141,11 +134,7 @@ impl Connection {
     }
 
     /// Streams to one controller, joining first if need be. `Ok` means that the certificate was renewed.
-    async fn visit(
-        &mut self,
-        address: &str,
-        connected_at: &mut Option<Instant>,
-    ) -> Result<(), Failure> {
+    async fn visit(&mut self, address: &str, connected_at: &mut Option<Instant>) -> Result<(), Failure> {
         let refusal = match self.identity_file.identity().cloned() {
             None => None,
             Some(identity) => match self.stream(address, identity, connected_at).await {
@@ -166,10 +155,7 @@ impl Connection {
         let key = self.identity_file.joining_key()?;
         let csr = rcgen::CertificateParams::default().serialize_request(&key)?.der().to_vec();
         let request = JoinRequest { secret, node: self.node.clone(), csr };
-        let certificate = call(EnrolmentClient::new(channel).join(request))
-            .await
-            .context("cannot join")?
-            .certificate;
+        let certificate = call(EnrolmentClient::new(channel).join(request)).await.context("cannot join")?.certificate;
         let credentials = Credentials { certificate, key: key.serialize_pem() };
         let identity = Identity { node: self.node.clone(), pin, credentials };
         self.identity_file.replace(identity.clone())?;
@@ -215,13 +201,8 @@ impl Connection {
 }
 
 /// Returns the end of the new certificate's life, once it is stored.
-async fn renew_at_half_life(
-    channel: Channel,
-    identity: &Identity,
-    file: &mut IdentityFile,
-) -> Timestamp {
-    let due =
-        identity.credentials.validity().map_or(Timestamp::MIN, |validity| validity.half_life());
+async fn renew_at_half_life(channel: Channel, identity: &Identity, file: &mut IdentityFile) -> Timestamp {
+    let due = identity.credentials.validity().map_or(Timestamp::MIN, |validity| validity.half_life());
     while let Ok(left) = Duration::try_from(due.duration_since(Timestamp::now())) {
         sleep(left.min(CLOCK_CHECK)).await;
     }
@@ -230,8 +211,7 @@ async fn renew_at_half_life(
     loop {
         let renewal = async {
             let mut renewed = identity.clone();
-            renewed.credentials.certificate =
-                call(client.renew(RenewRequest {})).await?.certificate;
+            renewed.credentials.certificate = call(client.renew(RenewRequest {})).await?.certificate;
             let until = renewed.credentials.validity()?.until;
             file.replace(renewed).map(|()| until)
         };
@@ -262,9 +242,7 @@ fn classify(error: anyhow::Error, identity: &Identity) -> Failure {
     }
 }
 
-async fn call<T>(
-    call: impl Future<Output = Result<tonic::Response<T>, Status>>,
-) -> anyhow::Result<T> {
+async fn call<T>(call: impl Future<Output = Result<tonic::Response<T>, Status>>) -> anyhow::Result<T> {
     let response = timeout(CALL_TIMEOUT, call).await.context("the controller did not answer")?;
     response.map(tonic::Response::into_inner).map_err(|status| explain(&status))
 }

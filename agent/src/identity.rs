@@ -45,9 +45,7 @@ impl IdentityFile {
     pub fn open(state_dir: &Path, node: &str) -> anyhow::Result<Self> {
         let path = state_dir.join("identity.json");
         let stored = match fs::read(&path) {
-            Ok(bytes) => {
-                decode(&bytes).with_context(|| format!("cannot use {}", path.display()))?
-            }
+            Ok(bytes) => decode(&bytes).with_context(|| format!("cannot use {}", path.display()))?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Stored { format: FORMAT, identity: None, joining_key: None }
             }
@@ -73,9 +71,7 @@ impl IdentityFile {
     /// The key to join with. It is on disk before it is used, and stays the same until a join is
     /// answered, so that a join whose reply was lost can be repeated.
     pub fn joining_key(&mut self) -> anyhow::Result<KeyPair> {
-        if let Some(key) =
-            self.stored.joining_key.as_deref().and_then(|pem| KeyPair::from_pem(pem).ok())
-        {
+        if let Some(key) = self.stored.joining_key.as_deref().and_then(|pem| KeyPair::from_pem(pem).ok()) {
             return Ok(key);
         }
         let key = KeyPair::generate().context("cannot make a key")?;
@@ -86,8 +82,7 @@ impl IdentityFile {
     /// Stores the result of a join or a renewal.
     pub fn replace(&mut self, identity: Identity) -> anyhow::Result<()> {
         identity.credentials.validity().context("the controller sent an unusable certificate")?;
-        let joining_key =
-            self.stored.joining_key.clone().filter(|key| *key != identity.credentials.key);
+        let joining_key = self.stored.joining_key.clone().filter(|key| *key != identity.credentials.key);
         self.save(Stored { format: FORMAT, identity: Some(identity), joining_key })
     }
 
@@ -100,8 +95,7 @@ impl IdentityFile {
 
 /// The parser's own errors are dropped because they could quote the key.
 fn decode(bytes: &[u8]) -> anyhow::Result<Stored> {
-    const DAMAGED: &str =
-        "it is damaged: delete it, and join with a token from `granary token create --replace`";
+    const DAMAGED: &str = "it is damaged: delete it, and join with a token from `granary token create --replace`";
     let json: serde_json::Value = serde_json::from_slice(bytes).ok().context(DAMAGED)?;
     match json["format"].as_u64().context(DAMAGED)? {
         FORMAT => {}

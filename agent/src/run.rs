@@ -41,12 +41,7 @@ pub struct Options {
     #[arg(long, env = "GRANARY_STATE_DIR", default_value = crate::DEFAULT_STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
     /// The grain file to publish
-    #[arg(
-        long,
-        env = "GRANARY_GRAIN_FILE",
-        default_value = "/etc/salt/grains.d/kubernetes",
-        value_name = "FILE"
-    )]
+    #[arg(long, env = "GRANARY_GRAIN_FILE", default_value = "/etc/salt/grains.d/kubernetes", value_name = "FILE")]
     grain_file: PathBuf,
     /// Write the grain file from this pillar's kubernetes:pool:service, again whenever it changes
     #[arg(long, env = "GRANARY_PILLAR", value_name = "PATH")]
@@ -123,9 +118,7 @@ fn address(text: &str) -> Result<String, &'static str> {
     let address = tls::with_default_port(text.trim());
     match address.rsplit_once(':') {
         Some((host, port))
-            if !host.is_empty()
-                && !host.contains(['/', ' '])
-                && matches!(port.parse::<u16>(), Ok(1..)) =>
+            if !host.is_empty() && !host.contains(['/', ' ']) && matches!(port.parse::<u16>(), Ok(1..)) =>
         {
             Ok(address)
         }

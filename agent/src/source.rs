@@ -59,10 +59,7 @@ impl Source {
     }
 
     /// Reads again after every change, and for each of the `requests`, which it then answers.
-    pub async fn follow(
-        self,
-        mut requests: mpsc::Receiver<oneshot::Sender<()>>,
-    ) -> anyhow::Result<Infallible> {
+    pub async fn follow(self, mut requests: mpsc::Receiver<oneshot::Sender<()>>) -> anyhow::Result<Infallible> {
         let Self { mut files, mut watcher, readings, snapshots } = self;
         let mut facts_due = Instant::now() + FACTS_INTERVAL;
         let mut retries = backoff(FIRST_RETRY, LONGEST_RETRY);

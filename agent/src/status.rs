@@ -88,24 +88,16 @@ impl Status {
         let same_content = link.report.as_ref().filter(|report| report.digest == snapshot.digest);
         let current = same_content.filter(|_| link.connected && link.up_to_date);
         let reported = link.report.iter().flat_map(|report| &report.services);
-        let services: Vec<_> =
-            reported.map(|service| Service::new(service, same_content.is_some())).collect();
+        let services: Vec<_> = reported.map(|service| Service::new(service, same_content.is_some())).collect();
 
         let state = match current {
             _ if reading.unfinished => State::Pending,
             _ if !snapshot.problem.is_empty() => State::Invalid,
             None => State::Pending,
-            Some(report)
-                if !report.problems.is_empty()
-                    || services.iter().any(|s| s.state == State::Refused) =>
-            {
+            Some(report) if !report.problems.is_empty() || services.iter().any(|s| s.state == State::Refused) => {
                 State::Refused
             }
-            Some(_)
-                if services.iter().all(|s| matches!(s.state, State::Applied | State::Removing)) =>
-            {
-                State::Applied
-            }
+            Some(_) if services.iter().all(|s| matches!(s.state, State::Applied | State::Removing)) => State::Applied,
             Some(_) => State::Pending,
         };
 
@@ -127,26 +119,20 @@ impl Status {
 
     /// The status for people: a headline, a table, and then every reason in full.
     fn to_text(&self) -> String {
-        let link = self
-            .controller
-            .as_ref()
-            .map_or("not connected".into(), |address| format!("connected to {address}"));
-        let mut text =
-            format!("{}: {}, {}\n", printable(&self.node), self.state.name(), printable(&link));
+        let link = self.controller.as_ref().map_or("not connected".into(), |address| format!("connected to {address}"));
+        let mut text = format!("{}: {}, {}\n", printable(&self.node), self.state.name(), printable(&link));
         if !self.services.is_empty() {
-            let rows = self
-                .services
-                .iter()
-                .map(|service| [service.key.clone(), service.name.clone(), service.state.name()]);
+            let rows =
+                self.services.iter().map(|service| [service.key.clone(), service.name.clone(), service.state.name()]);
             text += &format!("\n{}", table(["SERVICE", "WORKLOAD", "STATE"], rows));
         } else if self.state == State::Applied {
             text += "No services are declared.\n";
         }
-        let warnings = self.services.iter().flat_map(|service| {
-            service.warnings.iter().map(|warning| format!("{}: warning: {warning}", service.key))
-        });
-        let remarks: Vec<_> =
-            self.reasons().chain(warnings).map(|remark| remark.replace('\n', "\n  ")).collect();
+        let warnings = self
+            .services
+            .iter()
+            .flat_map(|service| service.warnings.iter().map(|warning| format!("{}: warning: {warning}", service.key)));
+        let remarks: Vec<_> = self.reasons().chain(warnings).map(|remark| remark.replace('\n', "\n  ")).collect();
         if !remarks.is_empty() {
             text += &format!("\n{}\n", printable_lines(&remarks.join("\n")));
         }
@@ -154,9 +140,10 @@ impl Status {
     }
 
     fn reasons(&self) -> impl Iterator<Item = String> {
-        let of_services = self.services.iter().flat_map(|service| {
-            service.reasons.iter().map(|reason| format!("{}: {reason}", service.key))
-        });
+        let of_services = self
+            .services
+            .iter()
+            .flat_map(|service| service.reasons.iter().map(|reason| format!("{}: {reason}", service.key)));
         self.problems.iter().cloned().chain(of_services)
     }
 }
@@ -166,13 +153,7 @@ impl Service {
     fn new(report: &ServiceReport, same_content: bool) -> Self {
         let ServiceReport { key, name, reasons, warnings, .. } = report.clone();
         if !same_content {
-            return Self {
-                key,
-                name,
-                state: State::Pending,
-                reasons: Vec::new(),
-                warnings: Vec::new(),
-            };
+            return Self { key, name, state: State::Pending, reasons: Vec::new(), warnings: Vec::new() };
         }
         let state = match report.state() {
             ServiceState::Unspecified | ServiceState::Pending => State::Pending,

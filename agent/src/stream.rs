@@ -20,12 +20,8 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
 /// Makes a snapshot and its digest. It gets its revision when it is sent.
 pub fn snapshot(facts: String, grain: Option<String>, problem: String) -> Arc<Snapshot> {
     let grain_bytes = grain.as_deref().unwrap_or_default().as_bytes();
-    let digest = granary_runtime::digest(&[
-        facts.as_bytes(),
-        &[grain.is_some().into()],
-        grain_bytes,
-        problem.as_bytes(),
-    ]);
+    let digest =
+        granary_runtime::digest(&[facts.as_bytes(), &[grain.is_some().into()], grain_bytes, problem.as_bytes()]);
     Arc::new(Snapshot { revision: 0, digest, facts, grain, problem })
 }
 
@@ -50,11 +46,7 @@ pub struct Publisher {
 impl Publisher {
     /// Publishes what `snapshots` holds. Snapshots that are replaced before their turn are skipped.
     pub fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> anyhow::Result<Self> {
-        Ok(Self {
-            run_id: granary_runtime::random_id()?,
-            snapshots,
-            link: watch::Sender::default(),
-        })
+        Ok(Self { run_id: granary_runtime::random_id()?, snapshots, link: watch::Sender::default() })
     }
 
     /// Follows the connection's state and the controller's reports.
@@ -72,14 +64,10 @@ impl Publisher {
     async fn exchange(&mut self, channel: Channel) -> Result<Infallible, Status> {
         // With room for one message, a slow link makes snapshots wait where newer ones replace them.
         let (outbox, outgoing) = mpsc::channel(1);
-        let hello =
-            Hello { version: env!("CARGO_PKG_VERSION").into(), run_id: self.run_id.clone() };
+        let hello = Hello { version: env!("CARGO_PKG_VERSION").into(), run_id: self.run_id.clone() };
         outbox.send(request(Up::Hello(hello))).await.map_err(|_| closed())?;
         let greeting = async {
-            let mut inbox = GrainsClient::new(channel)
-                .publish(ReceiverStream::new(outgoing))
-                .await?
-                .into_inner();
+            let mut inbox = GrainsClient::new(channel).publish(ReceiverStream::new(outgoing)).await?.into_inner();
             match inbox.message().await?.ok_or_else(closed)?.message {
                 Some(Down::Welcome(welcome)) => Ok((inbox, welcome)),
                 _ => Err(Status::internal("the controller did not open with a welcome")),

@@ -6,9 +6,8 @@ use anyhow::Context;
 use granary_pillar::NodeName;
 use granary_runtime::tls::{Credentials, Pin, SERVER_NAME};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
-    DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
-    SerialNumber, SubjectPublicKeyInfo,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SerialNumber, SubjectPublicKeyInfo,
 };
 use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Serialize};
@@ -25,11 +24,7 @@ pub struct PublicKey(#[serde(with = "hex")] Vec<u8>);
 impl PublicKey {
     /// The key of a signing request whose signature holds. All else that it asks for is ignored.
     pub fn from_request(csr: &[u8]) -> Result<Self, rcgen::Error> {
-        Ok(Self(
-            CertificateSigningRequestParams::from_der(&csr.into())?
-                .public_key
-                .subject_public_key_info(),
-        ))
+        Ok(Self(CertificateSigningRequestParams::from_der(&csr.into())?.public_key.subject_public_key_info()))
     }
 }
 
@@ -50,9 +45,7 @@ impl Peer {
         let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
         let subject = certificate.subject();
         match subject.iter_organization().next()?.as_str().ok()? {
-            ADMINS => Some(Self::Admin {
-                until: Some(certificate.validity().not_after.to_datetime().into()),
-            }),
+            ADMINS => Some(Self::Admin { until: Some(certificate.validity().not_after.to_datetime().into()) }),
             NODES => Some(Self::Node {
                 name: subject.iter_common_name().next()?.as_str().ok()?.parse().ok()?,
                 key: PublicKey(certificate.public_key().raw.to_vec()),
@@ -84,8 +77,7 @@ impl Authority {
     /// Opens a stored CA, to issue node and server certificates that last for `lifetime`.
     pub fn open(ca: &Credentials, lifetime: Duration) -> anyhow::Result<Self> {
         let key = KeyPair::from_pem(&ca.key).context("the CA's key is damaged")?;
-        let issuer = Issuer::from_ca_cert_pem(&ca.certificate, key)
-            .context("the CA's certificate is damaged")?;
+        let issuer = Issuer::from_ca_cert_pem(&ca.certificate, key).context("the CA's certificate is damaged")?;
         Ok(Self { issuer, pem: ca.certificate.clone(), der: ca.certificate_der()?, lifetime })
     }
 
@@ -122,10 +114,7 @@ impl Authority {
 
     fn with_new_key(&self, params: &CertificateParams) -> anyhow::Result<Credentials> {
         let key = KeyPair::generate()?;
-        Ok(Credentials {
-            certificate: params.signed_by(&key, &self.issuer)?.pem(),
-            key: key.serialize_pem(),
-        })
+        Ok(Credentials { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 }
 
@@ -134,8 +123,7 @@ fn params(organization: &str, name: &str) -> anyhow::Result<CertificateParams> {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::OrganizationName, organization);
     params.distinguished_name.push(DnType::CommonName, name);
-    params.serial_number =
-        Some(SerialNumber::from_slice(&hex::decode(granary_runtime::random_id()?)?));
+    params.serial_number = Some(SerialNumber::from_slice(&hex::decode(granary_runtime::random_id()?)?));
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.use_authority_key_identifier_extension = true;
     Ok(params)

@@ -57,8 +57,7 @@ impl<S: Surroundings> Planner<'_, S> {
     }
 
     fn take_in(&self, plan: &mut Plan, declared: &Rendering) {
-        let units: HashMap<&str, &Unit> =
-            declared.units.iter().map(|unit| (unit.key.as_str(), unit)).collect();
+        let units: HashMap<&str, &Unit> = declared.units.iter().map(|unit| (unit.key.as_str(), unit)).collect();
         // Built on the first change: most plans have none.
         let mut holders: Option<HashMap<Claim, String>> = None;
         for unit in &declared.units {
@@ -81,8 +80,7 @@ impl<S: Surroundings> Planner<'_, S> {
         }
         // A slip of indentation hides one service inside another, so only a valid whole withdraws anything.
         if declared.faults.is_empty() && declared.units.iter().all(|unit| unit.outcome.is_ok()) {
-            let absent =
-                plan.ledger.iter_mut().filter(|(key, _)| !units.contains_key(key.as_str()));
+            let absent = plan.ledger.iter_mut().filter(|(key, _)| !units.contains_key(key.as_str()));
             for entry in absent.flat_map(|(_, account)| &mut account.entries) {
                 if matches!(entry.stage, Stage::Current | Stage::Replaced) {
                     entry.stage = Stage::Withdrawn { since: self.now };
@@ -100,25 +98,14 @@ impl<S: Surroundings> Planner<'_, S> {
     ) -> Option<Obstacle> {
         manifests.iter().flat_map(|manifest| Claim::all_of(manifest)).find_map(|claim| {
             let sibling = || {
-                let sibling =
-                    units.get(holders.get(&claim).filter(|key| **key != unit.key)?.as_str())?;
+                let sibling = units.get(holders.get(&claim).filter(|key| **key != unit.key)?.as_str())?;
                 let keeps_it = |manifests: &Vec<Arc<Manifest>>| {
-                    manifests
-                        .iter()
-                        .flat_map(|manifest| Claim::all_of(manifest))
-                        .any(|kept| kept == claim)
+                    manifests.iter().flat_map(|manifest| Claim::all_of(manifest)).any(|kept| kept == claim)
                 };
-                sibling
-                    .outcome
-                    .as_ref()
-                    .ok()
-                    .is_none_or(keeps_it)
-                    .then(|| format!("`{}`", sibling.key))
+                sibling.outcome.as_ref().ok().is_none_or(keeps_it).then(|| format!("`{}`", sibling.key))
             };
             let holder = self.surroundings.rival(&claim).map(Owner::to_string).or_else(sibling)?;
-            Some(Obstacle::Taken(format!(
-                "{claim} belongs to {holder}: choose another name, or remove it there first"
-            )))
+            Some(Obstacle::Taken(format!("{claim} belongs to {holder}: choose another name, or remove it there first")))
         })
     }
 
@@ -132,8 +119,7 @@ impl<S: Surroundings> Planner<'_, S> {
     ) {
         for manifest in manifests {
             // With `create: false` the object is let go rather than deleted, so it counts as taken over too.
-            let claims =
-                [Some(Claim::Object(manifest.id.clone())), manifest.path.clone().map(Claim::File)];
+            let claims = [Some(Claim::Object(manifest.id.clone())), manifest.path.clone().map(Claim::File)];
             for claim in claims.into_iter().flatten() {
                 if let Some(account) = holders.get(&claim).and_then(|key| ledger.get_mut(key)) {
                     give_up(account, &claim);
@@ -144,24 +130,17 @@ impl<S: Surroundings> Planner<'_, S> {
         let account = ledger.entry(unit.key.clone()).or_default();
         account.service.clone_from(&unit.service);
         for entry in account.entries.iter_mut().filter(|entry| entry.stage == Stage::Current) {
-            let has_successor = manifests
-                .iter()
-                .any(|manifest| same_part(manifest.id.kind, entry.manifest.id.kind));
-            entry.stage =
-                if has_successor { Stage::Replaced } else { Stage::Withdrawn { since: self.now } };
+            let has_successor = manifests.iter().any(|manifest| same_part(manifest.id.kind, entry.manifest.id.kind));
+            entry.stage = if has_successor { Stage::Replaced } else { Stage::Withdrawn { since: self.now } };
         }
-        account.entries.extend(
-            manifests
-                .iter()
-                .map(|manifest| Entry { manifest: manifest.clone(), stage: Stage::Current }),
-        );
+        account
+            .entries
+            .extend(manifests.iter().map(|manifest| Entry { manifest: manifest.clone(), stage: Stage::Current }));
     }
 
     /// Moves entries towards removal, and says when the next one falls due.
     fn retire(&self, account: &mut Account) -> Option<Timestamp> {
-        account
-            .entries
-            .retain(|entry| entry.stage != Stage::Due || !self.surroundings.is_done(entry));
+        account.entries.retain(|entry| entry.stage != Stage::Due || !self.surroundings.is_done(entry));
         let mut review_at = None;
         for index in 0..account.entries.len() {
             let entry = &account.entries[index];
@@ -169,18 +148,14 @@ impl<S: Surroundings> Planner<'_, S> {
                 Stage::Current | Stage::Due => false,
                 Stage::Withdrawn { since } => {
                     let due_at = since.saturating_add(self.prune_delay).unwrap_or(Timestamp::MAX);
-                    review_at =
-                        review_at.into_iter().chain(Some(due_at).filter(|at| *at > self.now)).min();
+                    review_at = review_at.into_iter().chain(Some(due_at).filter(|at| *at > self.now)).min();
                     due_at <= self.now
                 }
                 Stage::Replaced => account
                     .current()
-                    .filter(|successor| {
-                        same_part(successor.manifest.id.kind, entry.manifest.id.kind)
-                    })
+                    .filter(|successor| same_part(successor.manifest.id.kind, entry.manifest.id.kind))
                     .all(|successor| {
-                        self.surroundings.is_done(successor)
-                            || self.surroundings.awaits_allocation(successor)
+                        self.surroundings.is_done(successor) || self.surroundings.awaits_allocation(successor)
                     }),
             };
             if is_due {
@@ -197,21 +172,15 @@ fn same_part(one: Kind, other: Kind) -> bool {
 }
 
 fn holders_of(ledger: &Ledger) -> HashMap<Claim, String> {
-    let entries = ledger
-        .iter()
-        .flat_map(|(key, account)| account.entries.iter().map(move |entry| (key, entry)));
-    entries
-        .flat_map(|(key, entry)| Claim::all_of(&entry.manifest).map(|claim| (claim, key.clone())))
-        .collect()
+    let entries = ledger.iter().flat_map(|(key, account)| account.entries.iter().map(move |entry| (key, entry)));
+    entries.flat_map(|(key, entry)| Claim::all_of(&entry.manifest).map(|claim| (claim, key.clone()))).collect()
 }
 
 /// Strips a claim from the account's entries, and drops those left with nothing.
 fn give_up(account: &mut Account, claim: &Claim) {
     for entry in &mut account.entries {
         match claim {
-            Claim::Object(id) if entry.manifest.id == *id => {
-                Arc::make_mut(&mut entry.manifest).apply = false
-            }
+            Claim::Object(id) if entry.manifest.id == *id => Arc::make_mut(&mut entry.manifest).apply = false,
             Claim::File(path) if entry.manifest.path.as_ref() == Some(path) => {
                 Arc::make_mut(&mut entry.manifest).path = None
             }

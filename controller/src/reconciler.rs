@@ -22,10 +22,8 @@ pub async fn run(fleet: SharedFleet, store: &dyn Store, mut news: mpsc::Unbounde
         if !round(&fleet, store).await {
             retry_at.get_or_insert_with(|| Instant::now() + SAVE_RETRY);
         }
-        let review_in = fleet
-            .lock()
-            .next_review()
-            .map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+        let review_in =
+            fleet.lock().next_review().map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
         let mut owners = Vec::new();
         tokio::select! {
             () = fleet.has_work() => {}

@@ -75,9 +75,7 @@ impl Token {
         match self {
             Token::Star | Token::Any => true,
             Token::Exactly(expected) => c == *expected,
-            Token::Set { negated, ranges } => {
-                ranges.iter().any(|range| range.contains(&c)) != *negated
-            }
+            Token::Set { negated, ranges } => ranges.iter().any(|range| range.contains(&c)) != *negated,
         }
     }
 }

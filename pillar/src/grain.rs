@@ -24,14 +24,10 @@ pub enum GrainError {
     #[error(transparent)]
     Yaml(#[from] yaml::Error),
     /// The pillar is silent about services.
-    #[error(
-        "the pillar has no {POOL_SERVICES}, so the last grain is kept; to run nothing, write `service: {{}}`"
-    )]
+    #[error("the pillar has no {POOL_SERVICES}, so the last grain is kept; to run nothing, write `service: {{}}`")]
     NoServices,
     /// The file holds no data.
-    #[error(
-        "the grain file is empty, so the last grain is kept; to run nothing, write `kubernetes: {{}}`"
-    )]
+    #[error("the grain file is empty, so the last grain is kept; to run nothing, write `kubernetes: {{}}`")]
     Empty,
     /// Something other than a map.
     #[error(

@@ -59,15 +59,9 @@ impl Pillar {
     ///
     /// In the latter, unless the pillar defines them, `${linux:system:name}` is the short name of
     /// `node` and `${grains:...}` are the `facts`.
-    pub fn load(
-        path: &Path,
-        node: Option<&NodeName>,
-        facts: &Value,
-    ) -> Result<Pillar, PillarError> {
+    pub fn load(path: &Path, node: Option<&NodeName>, facts: &Value) -> Result<Pillar, PillarError> {
         let (parameters, syntax) = match yaml::read(path)? {
-            Value::Map(mut top)
-                if top.contains_key("parameters") && !top.contains_key("kubernetes") =>
-            {
+            Value::Map(mut top) if top.contains_key("parameters") && !top.contains_key("kubernetes") => {
                 let parameters = top.swap_remove("parameters").unwrap_or_default();
                 (parameters, Syntax::Reclass { defaults: defaults(node, facts) })
             }
@@ -93,9 +87,7 @@ impl Pillar {
     pub fn resolve_all(&self) -> Result<Value, PillarError> {
         match &self.syntax {
             Syntax::Plain => Ok(self.parameters.clone()),
-            Syntax::Reclass { defaults } => {
-                Resolver::new(&self.parameters, defaults).all().map_err(|e| self.error(e))
-            }
+            Syntax::Reclass { defaults } => Resolver::new(&self.parameters, defaults).all().map_err(|e| self.error(e)),
         }
     }
 

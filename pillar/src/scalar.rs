@@ -15,9 +15,7 @@ pub fn plain(spelling: &str) -> Value {
 pub fn literal(spelling: &str) -> Option<Typed<'_>> {
     Some(match spelling {
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Typed::Bool(true),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
-            Typed::Bool(false)
-        }
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Typed::Bool(false),
         ".nan" | ".NaN" | ".NAN" => Typed::Float(f64::NAN),
         _ if spelling.contains('.') => Typed::Float(float(spelling)?),
         _ => i64::try_from(integer(spelling)?).map_or(Typed::Text(spelling), Typed::Int),

@@ -26,8 +26,7 @@ impl Target {
             return Err(TargetError::Empty);
         }
         // The whole comes first, as a comma may be a member of a set: `cmp0[1,2]`.
-        let mut patterns: Vec<_> =
-            std::iter::once(target).chain(target.split(',').map(str::trim)).collect();
+        let mut patterns: Vec<_> = std::iter::once(target).chain(target.split(',').map(str::trim)).collect();
         patterns.dedup();
         Ok(Target { globs: patterns.into_iter().map(Glob::new).collect::<Result<_, _>>()? })
     }

@@ -25,10 +25,5 @@ fn load(text: &str) -> Result<Pillar, PillarError> {
 }
 
 fn seeded() -> Config {
-    Config {
-        cases: 512,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases: 512, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

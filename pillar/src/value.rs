@@ -151,9 +151,7 @@ impl Serialize for Value {
             Typed::Float(number) => serializer.serialize_f64(number),
             Typed::Text(text) => serializer.serialize_str(text),
             Typed::List(items) => serializer.collect_seq(items),
-            Typed::Map(map) => {
-                serializer.collect_map(map.iter().map(|(key, value)| (key.as_str(), value)))
-            }
+            Typed::Map(map) => serializer.collect_map(map.iter().map(|(key, value)| (key.as_str(), value))),
         }
     }
 }

@@ -107,9 +107,7 @@ impl Renderer<'_> {
         Some(Unit {
             key: key.to_owned(),
             service: Printable(service.filter(|name| !name.is_empty()).unwrap_or(key)).to_string(),
-            outcome: manifests
-                .filter(|_| report.faults.is_empty())
-                .ok_or_else(|| report.faults.into_vec()),
+            outcome: manifests.filter(|_| report.faults.is_empty()).ok_or_else(|| report.faults.into_vec()),
             warnings: report.warnings.into_vec(),
         })
     }
@@ -136,8 +134,7 @@ impl Renderer<'_> {
         let mut files = manifests.iter().filter_map(|m| m.path.as_ref()?.rsplit('/').next());
         if let Some(file) = files.find(|file| !(FILE_NAME.accepts)(file)) {
             let (file, rule) = (Printable(file), FILE_NAME.description);
-            field
-                .refuse(format_args!("`{file}` must be {rule}; change the key or the node's name"));
+            field.refuse(format_args!("`{file}` must be {rule}; change the key or the node's name"));
         }
         Some(manifests)
     }

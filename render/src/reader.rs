@@ -189,11 +189,7 @@ impl<'a> Table<'a> {
     }
 
     /// A list that is empty when left out.
-    pub fn list<T>(
-        &mut self,
-        spellings: &'static str,
-        read: impl FnMut(Field<'_>) -> Option<T>,
-    ) -> Vec<T> {
+    pub fn list<T>(&mut self, spellings: &'static str, read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
         self.get(spellings).map(|field| field.list(read)).unwrap_or_default()
     }
 
@@ -232,8 +228,7 @@ impl<T: Eq + Hash> Unique<T> {
 
     pub fn claim(&mut self, field: &Field<'_>, what: &str, value: T) {
         if !self.0.insert(value) {
-            field
-                .refuse(format_args!("an earlier entry has the same {what}; change or remove one"));
+            field.refuse(format_args!("an earlier entry has the same {what}; change or remove one"));
         }
     }
 }

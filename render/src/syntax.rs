@@ -17,10 +17,8 @@ pub(crate) const DNS_NAME: Syntax = Syntax {
 };
 
 /// One of the two halves of an object's name.
-pub(crate) const NAME_PART: Syntax = Syntax {
-    accepts: |text| (DNS_LABEL.accepts)(&text.replace('.', "-")),
-    description: DNS_LABEL.description,
-};
+pub(crate) const NAME_PART: Syntax =
+    Syntax { accepts: |text| (DNS_LABEL.accepts)(&text.replace('.', "-")), description: DNS_LABEL.description };
 
 pub(crate) const PORT_NAME: Syntax = Syntax {
     accepts: |text| {
@@ -56,23 +54,15 @@ pub(crate) const IMAGE_PART: Syntax = Syntax {
 pub(crate) const MOUNT_PATH: Syntax =
     Syntax { accepts: |text| !text.is_empty(), description: "a path in the container" };
 
-pub(crate) const HOST_PATH: Syntax = Syntax {
-    accepts: |text| text.starts_with('/') && !steps_back(text),
-    description: "an absolute path without `..`",
-};
+pub(crate) const HOST_PATH: Syntax =
+    Syntax { accepts: |text| text.starts_with('/') && !steps_back(text), description: "an absolute path without `..`" };
 
-pub(crate) const SUB_PATH: Syntax = Syntax {
-    accepts: |text| !text.starts_with('/') && !steps_back(text),
-    description: "a relative path without `..`",
-};
+pub(crate) const SUB_PATH: Syntax =
+    Syntax { accepts: |text| !text.starts_with('/') && !steps_back(text), description: "a relative path without `..`" };
 
 /// Part of a path in the manifest folder: it cannot lead elsewhere, hide, or pass for an option.
 pub(crate) const FILE_NAME: Syntax = Syntax {
-    accepts: |text| {
-        (1..=255).contains(&text.len())
-            && !text.starts_with(['.', '-'])
-            && text.bytes().all(is_word_byte)
-    },
+    accepts: |text| (1..=255).contains(&text.len()) && !text.starts_with(['.', '-']) && text.bytes().all(is_word_byte),
     description: "usable as a file name: 1 to 255 letters, digits, `.`, `_` or `-`, with no `.` or `-` in front",
 };
 

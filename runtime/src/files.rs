@@ -35,19 +35,11 @@ pub fn lock_state_dir(dir: &Path) -> anyhow::Result<File> {
     create_private_dir(dir)?;
     let path = dir.join("lock");
     let cannot_lock = || format!("cannot lock {}", path.display());
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(&path)
-        .with_context(cannot_lock)?;
+    let file = File::options().create(true).append(true).mode(0o600).open(&path).with_context(cannot_lock)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
-            bail!(
-                "another process is using {}: stop it, or pass another --state-dir",
-                dir.display()
-            )
+            bail!("another process is using {}: stop it, or pass another --state-dir", dir.display())
         }
         Err(TryLockError::Error(error)) => Err(error).with_context(cannot_lock),
     }

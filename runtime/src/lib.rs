@@ -18,10 +18,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use ring::digest::{Context, SHA256};
 
 /// Endless delays that double from `first`, each stretched by a random factor, and never pass `longest`.
-pub fn backoff(
-    first: Duration,
-    longest: Duration,
-) -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
+pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
     // The jitter adds up to 100%, after the ceiling.
     ExponentialBuilder::new()
         .with_min_delay(first)

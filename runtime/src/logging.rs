@@ -17,13 +17,9 @@ impl LogOptions {
     /// Starts logging. Call it once.
     pub fn init(&self) {
         // Libraries stay at warnings: below that they print request bodies, which may hold secrets.
-        let filter = Targets::new()
-            .with_default(LevelFilter::WARN.min(self.log_level))
-            .with_target("granary", self.log_level);
-        let layer = fmt::layer()
-            .with_writer(io::stderr)
-            .with_target(false)
-            .with_ansi(io::stderr().is_terminal());
+        let filter =
+            Targets::new().with_default(LevelFilter::WARN.min(self.log_level)).with_target("granary", self.log_level);
+        let layer = fmt::layer().with_writer(io::stderr).with_target(false).with_ansi(io::stderr().is_terminal());
         tracing_subscriber::registry().with(layer.with_filter(filter)).init();
     }
 }

@@ -25,23 +25,13 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct OutputOptions {
     /// How to print the result
-    #[arg(
-        short = 'o',
-        long = "output",
-        visible_alias = "out",
-        env = "GRANARY_OUTPUT",
-        default_value = "table"
-    )]
+    #[arg(short = 'o', long = "output", visible_alias = "out", env = "GRANARY_OUTPUT", default_value = "table")]
     pub format: Format,
 }
 
 impl OutputOptions {
     /// Prints `data`, or for people the text that `table` makes.
-    pub fn print(
-        self,
-        data: &impl Serialize,
-        table: impl FnOnce() -> String,
-    ) -> anyhow::Result<()> {
+    pub fn print(self, data: &impl Serialize, table: impl FnOnce() -> String) -> anyhow::Result<()> {
         print(&match self.format {
             Format::Table => table(),
             Format::Json => serde_json::to_string_pretty(data)? + "\n",
@@ -53,11 +43,9 @@ impl OutputOptions {
 /// Writes to standard output. Unlike `print!`, it does not panic when the reader has gone.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => ClosedOutput.into(),
-            _ => anyhow::Error::new(error).context("cannot write to standard output"),
-        }
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => ClosedOutput.into(),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
     })
 }
 
@@ -68,10 +56,7 @@ pub fn note(text: &str) {
 }
 
 /// Aligns rows under a header, as kubectl does. Cells are made [`printable`].
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut text = header.join("\t") + "\n";
     for row in rows {
         text += &row.each_ref().map(|cell| printable(cell)).join("\t");
@@ -102,9 +87,7 @@ fn escape(text: &str, unsafe_char: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&unsafe_char) {
         return text.into();
     }
-    text.chars()
-        .map(|c| if unsafe_char(c) { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    text.chars().map(|c| if unsafe_char(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 #[cfg(test)]

@@ -8,8 +8,7 @@ use crate::output::printable_lines;
 
 /// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first of them.
 pub fn shutdown() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

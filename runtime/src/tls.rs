@@ -69,23 +69,19 @@ pub struct Credentials {
 impl Credentials {
     /// The certificate in DER.
     pub fn certificate_der(&self) -> anyhow::Result<CertificateDer<'static>> {
-        CertificateDer::from_pem_slice(self.certificate.as_bytes())
-            .context("the certificate is not in PEM")
+        CertificateDer::from_pem_slice(self.certificate.as_bytes()).context("the certificate is not in PEM")
     }
 
     /// The key in DER.
     pub fn key_der(&self) -> anyhow::Result<PrivateKeyDer<'static>> {
         // The parser's error could quote the key.
-        PrivateKeyDer::from_pem_slice(self.key.as_bytes())
-            .ok()
-            .context("the private key is not in PEM")
+        PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok().context("the private key is not in PEM")
     }
 
     /// When the certificate is valid.
     pub fn validity(&self) -> anyhow::Result<Validity> {
         let der = self.certificate_der()?;
-        let (_, certificate) =
-            x509_parser::parse_x509_certificate(&der).context("the certificate is damaged")?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(&der).context("the certificate is damaged")?;
         let validity = certificate.validity();
         Ok(Validity {
             from: Timestamp::from_second(validity.not_before.timestamp())?,
@@ -120,11 +116,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 }
 
 /// Opens a gRPC channel to `HOST:PORT`. Nothing is sent unless the controller proves to be under the pinned CA.
-pub async fn connect(
-    address: &str,
-    pin: Pin,
-    credentials: Option<&Credentials>,
-) -> anyhow::Result<Channel> {
+pub async fn connect(address: &str, pin: Pin, credentials: Option<&Credentials>) -> anyhow::Result<Channel> {
     let connector = TlsConnector::from(Arc::new(client_config(pin, credentials)?));
     let handshake = async {
         let tcp = TcpStream::connect(address).await?;
@@ -132,29 +124,21 @@ pub async fn connect(
         anyhow::Ok(connector.connect(ServerName::try_from(SERVER_NAME)?, tcp).await?)
     };
     let cannot_connect = || format!("cannot connect to {address}");
-    let stream =
-        tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.with_context(cannot_connect)?;
+    let stream = tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.with_context(cannot_connect)?;
     let endpoint = Endpoint::from_static("http://granary")
         .http2_keep_alive_interval(KEEPALIVE)
         .keep_alive_timeout(KEEPALIVE)
         .keep_alive_while_idle(true);
-    channel_over(TokioIo::new(stream.with_context(cannot_connect)?), endpoint)
-        .await
-        .with_context(cannot_connect)
+    channel_over(TokioIo::new(stream.with_context(cannot_connect)?), endpoint).await.with_context(cannot_connect)
 }
 
 /// A channel on this one connection, so that callers see it fail and choose for themselves where to go next.
-pub async fn channel_over<S>(
-    stream: TokioIo<S>,
-    endpoint: Endpoint,
-) -> Result<Channel, tonic::transport::Error>
+pub async fn channel_over<S>(stream: TokioIo<S>, endpoint: Endpoint) -> Result<Channel, tonic::transport::Error>
 where
     S: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static,
 {
     let mut stream = Some(stream);
-    let once = tower::service_fn(move |_| {
-        std::future::ready(stream.take().ok_or("the connection is closed"))
-    });
+    let once = tower::service_fn(move |_| std::future::ready(stream.take().ok_or("the connection is closed")));
     endpoint.connect_with_connector(once).await
 }
 
@@ -176,8 +160,9 @@ fn client_config(pin: Pin, credentials: Option<&Credentials>) -> anyhow::Result<
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(PinnedCa { pin, provider }));
     let mut config = match credentials {
-        Some(credentials) => builder
-            .with_client_auth_cert(vec![credentials.certificate_der()?], credentials.key_der()?)?,
+        Some(credentials) => {
+            builder.with_client_auth_cert(vec![credentials.certificate_der()?], credentials.key_der()?)?
+        }
         None => builder.with_no_client_auth(),
     };
     config.alpn_protocols = vec![b"h2".to_vec()];
@@ -202,7 +187,10 @@ impl ServerCertVerifier for PinnedCa {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let ca = chain.iter().find(|certificate| Pin::of(certificate) == self.pin).ok_or_else(|| {
-            rustls::Error::General("the controller's CA is not the pinned one: check the address, or get a token from this controller".into())
+            rustls::Error::General(
+                "the controller's CA is not the pinned one: check the address, or get a token from this controller"
+                    .into(),
+            )
         })?;
         let mut roots = RootCertStore::empty();
         roots.add(ca.clone())?;
@@ -224,12 +212,7 @@ impl ServerCertVerifier for PinnedCa {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -238,12 +221,7 @@ impl ServerCertVerifier for PinnedCa {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
+        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

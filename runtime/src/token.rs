@@ -38,10 +38,9 @@ impl FromStr for JoinToken {
 
     fn from_str(text: &str) -> Result<Self, MalformedToken> {
         match text.trim_start_matches('\u{feff}').trim().split('.').collect::<Vec<_>>()[..] {
-            [PREFIX, secret, pin] => Ok(Self {
-                secret: secret.to_owned(),
-                pin: pin.parse().map_err(|_| MalformedToken)?,
-            }),
+            [PREFIX, secret, pin] => {
+                Ok(Self { secret: secret.to_owned(), pin: pin.parse().map_err(|_| MalformedToken)? })
+            }
             _ => Err(MalformedToken),
         }
     }

@@ -78,14 +78,10 @@ impl Watcher {
         let inbox = Arc::<Inbox>::default();
         let handler = Arc::clone(&inbox);
         // Without open and read-only close events, reading a file does not report it again.
-        let config =
-            Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let inotify = RecommendedWatcher::new(move |event| handler.receive(event), config)
-            .map_err(|error| {
-                io::Error::other(format!(
-                    "cannot watch files: {error}; check the sysctl fs.inotify.max_user_instances"
-                ))
-            })?;
+        let config = Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        let inotify = RecommendedWatcher::new(move |event| handler.receive(event), config).map_err(|error| {
+            io::Error::other(format!("cannot watch files: {error}; check the sysctl fs.inotify.max_user_instances"))
+        })?;
         let mut watcher = Self {
             paths: sorted(paths),
             inotify,
@@ -116,13 +112,7 @@ impl Watcher {
     /// Changes since the last call count as one. Cancelling it loses nothing.
     pub async fn changed(&mut self) {
         loop {
-            let due = self
-                .inbox
-                .state
-                .lock()
-                .news
-                .due
-                .map_or(self.next_rescan, |due| due.min(self.next_rescan));
+            let due = self.inbox.state.lock().news.due.map_or(self.next_rescan, |due| due.min(self.next_rescan));
             if due <= Instant::now() {
                 break;
             }
@@ -156,9 +146,7 @@ impl Watcher {
 
     /// Returns whether a watch was added.
     fn watch_only(&mut self, folders: BTreeMap<PathBuf, FolderId>, rewatch: bool) -> bool {
-        for (folder, _) in
-            self.watched.extract_if(.., |folder, id| rewatch || folders.get(folder) != Some(id))
-        {
+        for (folder, _) in self.watched.extract_if(.., |folder, id| rewatch || folders.get(folder) != Some(id)) {
             // This fails when the watch has already gone with its folder.
             let _ = self.inotify.unwatch(&folder);
         }
@@ -215,9 +203,7 @@ impl News {
                 return self.wake_in(UNFINISHED_GRACE);
             }
             EventKind::Create(_) => (!path.symlink_metadata().is_ok_and(|new| new.is_file()), true),
-            EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From)) => {
-                (false, true)
-            }
+            EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From)) => (false, true),
             _ => (true, true),
         };
         finished::forget_write(path);

@@ -16,11 +16,6 @@ fn the_cluster_records_writes_by_user_and_keeps_objects_over_a_restart() {
     let as_granary = format!("--kubeconfig={}", cluster.kubeconfig().display());
     cluster.kubectl(&[&as_granary, "delete", "configmap", "note"]).success();
     assert!(!cluster.exists(Kind::CONFIG_MAP, "note"));
-    let deletion = ApiWrite {
-        verb: "delete".into(),
-        resource: "configmaps".into(),
-        name: "note".into(),
-        status: 200,
-    };
+    let deletion = ApiWrite { verb: "delete".into(), resource: "configmaps".into(), name: "note".into(), status: 200 };
     eventually_eq("Granary's writes", || cluster.writes_by("granary"), [deletion]);
 }

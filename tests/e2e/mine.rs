@@ -34,9 +34,7 @@ fn mine_get_answers_for_the_nodes_that_a_glob_matches() {
     for node in ["cmp01", "cmp02", "gtw01"] {
         Agent::with_grain(&controller, node, &web_grain("v1")).wait_until_applied();
     }
-    let matched = |target| -> Vec<String> {
-        controller.mine(target).as_object().unwrap().keys().cloned().collect()
-    };
+    let matched = |target| -> Vec<String> { controller.mine(target).as_object().unwrap().keys().cloned().collect() };
 
     assert_eq!(matched("*"), ["cmp01", "cmp02", "gtw01"]);
     assert_eq!(matched("cmp*"), ["cmp01", "cmp02"]);

@@ -114,8 +114,7 @@ fn moving_to_the_host_network_switches_a_live_deployment_to_recreate() {
     let cluster = Cluster::start();
     let controller = Controller::start_on(&cluster, &[]);
     let agent = Agent::with_grain(&controller, "web01", &web_grain("v1"));
-    let strategy =
-        || cluster.get(Kind::DEPLOYMENT, "web-web01")["spec"]["strategy"]["type"].clone();
+    let strategy = || cluster.get(Kind::DEPLOYMENT, "web-web01")["spec"]["strategy"]["type"].clone();
     agent.wait_until_applied();
     assert_eq!(strategy(), "RollingUpdate");
 
@@ -141,11 +140,6 @@ fn every_file_passes_strict_server_side_validation() {
     accepted.sort();
     assert_eq!(
         accepted,
-        [
-            "deployment.apps/libvirt-cmp01",
-            "deployment.apps/web-web01",
-            "service/libvirt-cmp01",
-            "service/web-web01",
-        ]
+        ["deployment.apps/libvirt-cmp01", "deployment.apps/web-web01", "service/libvirt-cmp01", "service/web-web01",]
     );
 }

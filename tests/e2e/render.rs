@@ -41,8 +41,5 @@ fn render_writes_what_is_valid_and_fails_for_the_rest() {
     assert_mentions(&output, "port");
     let mut written = files_under(&dir.join("out"));
     written.retain(|path| !path.starts_with('.'));
-    assert_eq!(
-        written,
-        ["default/web01-Deployment.yml", LIBVIRT_MANIFEST, "services/web01-svc.yml"]
-    );
+    assert_eq!(written, ["default/web01-Deployment.yml", LIBVIRT_MANIFEST, "services/web01-svc.yml"]);
 }

@@ -35,8 +35,7 @@ fn the_mine_survives_a_crash_with_the_agents_away() {
     assert_eq!(controller.mine("*"), grains);
     assert_eq!(controller.node("cmp01")["connected"], false);
     throughout(Duration::from_secs(1), "nothing is pruned", || {
-        controller.manifests() == [LIBVIRT_MANIFEST]
-            && cluster.exists(Kind::DEPLOYMENT, "libvirt-cmp01")
+        controller.manifests() == [LIBVIRT_MANIFEST] && cluster.exists(Kind::DEPLOYMENT, "libvirt-cmp01")
     });
 
     // The store alone is enough to make both outputs again.

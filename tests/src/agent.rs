@@ -37,13 +37,7 @@ impl Agent {
     }
 
     #[track_caller]
-    fn start(
-        controller: &Controller,
-        node: &str,
-        dir: Scratch,
-        input: &Path,
-        args: &[&str],
-    ) -> Self {
+    fn start(controller: &Controller, node: &str, dir: Scratch, input: &Path, args: &[&str]) -> Self {
         let mut run = binary("granary-agent");
         run.args(["run", "--node", node, "--controller", &controller.address().to_string()]);
         run.arg("--token-file").arg(dir.write("token", &controller.token(node)));
@@ -88,19 +82,13 @@ impl Agent {
 
     /// Runs `granary-agent status ARGS`.
     pub fn status(&self, args: &[&str]) -> Output {
-        binary("granary-agent")
-            .args(["status", "--state-dir"])
-            .arg(self.state_dir())
-            .args(args)
-            .run()
+        binary("granary-agent").args(["status", "--state-dir"]).arg(self.state_dir()).args(args).run()
     }
 
     /// Waits until the current content of its input is applied, and returns its status.
     #[track_caller]
     pub fn wait_until_applied(&self) -> String {
         // Asks repeatedly, since an agent that has only just started may not answer yet.
-        eventually("the agent's input is applied", || {
-            self.status(&["--wait", "--timeout", "5s"]).result()
-        })
+        eventually("the agent's input is applied", || self.status(&["--wait", "--timeout", "5s"]).result())
     }
 }

@@ -85,8 +85,7 @@ impl Api {
     pub(crate) fn connect(kubeconfig: &Path) -> Result<Self, Box<dyn Error>> {
         RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig)?;
-            let mut config =
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+            let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
             config.proxy_url = None;
             config.default_retry = false;
             Ok(Self(Client::try_from(config)?))
@@ -102,8 +101,7 @@ impl Api {
             Call::Merge(body) => (Method::PATCH, "application/merge-patch+json", Some(body)),
         };
         let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
-        let request =
-            Request::builder().method(method).uri(path).header(CONTENT_TYPE, format).body(body)?;
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, format).body(body)?;
         RUNTIME.block_on(async {
             match tokio::time::timeout(CALL_TIMEOUT, self.0.request_text(request)).await? {
                 Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),

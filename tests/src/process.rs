@@ -117,7 +117,5 @@ pub(crate) fn spawn(command: &mut Command, signal: Signal) -> Child {
     PARENT.send(Box::new(move || reply.send((lent.spawn(), lent)).unwrap())).unwrap();
     let (child, returned) = replies.recv().unwrap();
     *command = returned;
-    child.unwrap_or_else(|error| {
-        panic!("cannot start {:?}: {error}; tests/run provides it", command.get_program())
-    })
+    child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}; tests/run provides it", command.get_program()))
 }

@@ -18,10 +18,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     service::TowerToHyperService,
 };
-use rcgen::{
-    BasicConstraints, CertificateParams, CertificateSigningRequestParams, CertifiedIssuer, IsCa,
-    KeyPair,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertificateSigningRequestParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
 use tokio::{
     net::TcpListener,
@@ -69,10 +66,7 @@ impl Controller {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let leaf = CertificateParams::new([tls::SERVER_NAME.into()])
-            .unwrap()
-            .signed_by(&key, &ca)
-            .unwrap();
+        let leaf = CertificateParams::new([tls::SERVER_NAME.into()]).unwrap().signed_by(&key, &ca).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(ca.der().clone()).unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), tls::provider());
@@ -80,10 +74,7 @@ impl Controller {
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
-            .with_single_cert(
-                vec![leaf.der().clone(), ca.der().clone()],
-                key.serialize_der().try_into().unwrap(),
-            );
+            .with_single_cert(vec![leaf.der().clone(), ca.der().clone()], key.serialize_der().try_into().unwrap());
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
@@ -104,8 +95,7 @@ impl Controller {
     pub fn issue(&self, join: &JoinRequest, age: u64) -> String {
         let mut csr = CertificateSigningRequestParams::from_der(&join.csr.clone().into()).unwrap();
         let issued = SystemTime::now() - Duration::from_hours(age);
-        (csr.params.not_before, csr.params.not_after) =
-            (issued.into(), (issued + Duration::from_hours(10)).into());
+        (csr.params.not_before, csr.params.not_after) = (issued.into(), (issued + Duration::from_hours(10)).into());
         csr.signed_by(&self.ca).unwrap().pem()
     }
 }
@@ -118,17 +108,12 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, relay: Relay) {
     while let Ok((tcp, _)) = listener.accept().await {
         let Ok(stream) = acceptor.accept(tcp).await else { continue };
         let relay = relay.clone();
-        let route =
-            service_fn(move |request: hyper::Request<Incoming>| match request.uri().path() {
-                "/granary.v1.Grains/Publish" => {
-                    GrainsServer::new(relay.clone()).boxed_clone().oneshot(request)
-                }
-                _ => EnrolmentServer::new(relay.clone()).boxed_clone().oneshot(request),
-            });
+        let route = service_fn(move |request: hyper::Request<Incoming>| match request.uri().path() {
+            "/granary.v1.Grains/Publish" => GrainsServer::new(relay.clone()).boxed_clone().oneshot(request),
+            _ => EnrolmentServer::new(relay.clone()).boxed_clone().oneshot(request),
+        });
         let server = http2::Builder::new(TokioExecutor::new());
-        tokio::spawn(
-            server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(route)),
-        );
+        tokio::spawn(server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(route)));
     }
 }
 
@@ -136,10 +121,7 @@ async fn serve(listener: TcpListener, acceptor: TlsAcceptor, relay: Relay) {
 struct Relay(mpsc::UnboundedSender<Call>);
 
 impl Relay {
-    async fn certificate(
-        &self,
-        call: impl FnOnce(oneshot::Sender<String>) -> Call,
-    ) -> Result<String, Status> {
+    async fn certificate(&self, call: impl FnOnce(oneshot::Sender<String>) -> Call) -> Result<String, Status> {
         let (reply, certificate) = oneshot::channel();
         self.0.send(call(reply)).ok();
         certificate.await.map_err(|_| Status::unavailable("the reply was lost"))
@@ -162,10 +144,7 @@ impl Enrolment for Relay {
 impl Grains for Relay {
     type PublishStream = UnboundedReceiverStream<Result<PublishResponse, Status>>;
 
-    async fn publish(
-        &self,
-        up: Request<Streaming<PublishRequest>>,
-    ) -> Result<Response<Self::PublishStream>, Status> {
+    async fn publish(&self, up: Request<Streaming<PublishRequest>>) -> Result<Response<Self::PublishStream>, Status> {
         let (down, responses) = mpsc::unbounded_channel();
         self.0.send(Call::Publish(Box::new(Stream { up: up.into_inner(), down }))).ok();
         Ok(Response::new(responses.into()))

@@ -1,8 +1,7 @@
 use std::{fs, sync::Arc};
 
 use granary_proto::{
-    Probe, Report, Snapshot, Welcome, publish_request::Message as Up,
-    publish_response::Message as Down,
+    Probe, Report, Snapshot, Welcome, publish_request::Message as Up, publish_response::Message as Down,
 };
 use rcgen::CertificateSigningRequestParams;
 use tempfile::TempDir;
@@ -34,12 +33,8 @@ impl Agent {
             attempt: watch::Sender::default(),
             earliest_renewal: Instant::now(),
         };
-        let agent = Self {
-            state,
-            snapshots,
-            link: connection.publisher.link(),
-            attempt: connection.attempt.subscribe(),
-        };
+        let agent =
+            Self { state, snapshots, link: connection.publisher.link(), attempt: connection.attempt.subscribe() };
         agent.hand_token(controllers.last().unwrap());
         tokio::spawn(connection.maintain());
         agent
@@ -61,9 +56,7 @@ async fn admit(controller: &mut Controller, certificate_age: u64) -> JoinRequest
 }
 
 async fn welcome(controller: &mut Controller, revision: u64, held: &str) -> Box<Stream> {
-    let Call::Publish(mut stream) = controller.next_call().await else {
-        panic!("expected a stream")
-    };
+    let Call::Publish(mut stream) = controller.next_call().await else { panic!("expected a stream") };
     assert!(matches!(stream.receive().await, Up::Hello(_)));
     stream.send(Down::Welcome(Welcome { revision, digest: grain(held).digest.clone() }));
     stream
@@ -74,9 +67,8 @@ fn sent(revision: u64, text: &str) -> Up {
 }
 
 fn same_key(a: &JoinRequest, b: &JoinRequest) -> bool {
-    let key = |join: &JoinRequest| {
-        CertificateSigningRequestParams::from_der(&join.csr.clone().into()).unwrap().public_key
-    };
+    let key =
+        |join: &JoinRequest| CertificateSigningRequestParams::from_der(&join.csr.clone().into()).unwrap().public_key;
     key(a) == key(b)
 }
 
@@ -99,10 +91,7 @@ async fn sends_only_the_latest_news_counting_on_from_the_welcome() {
     for (revision, up_to_date) in [(42, false), (43, true)] {
         let report = Some(Report { revision, ..Report::default() });
         stream.send(Down::Report(report.clone().unwrap()));
-        assert_eq!(
-            patiently(agent.link.wait_for(|link| link.report == report)).await.unwrap().up_to_date,
-            up_to_date
-        );
+        assert_eq!(patiently(agent.link.wait_for(|link| link.report == report)).await.unwrap().up_to_date, up_to_date);
     }
 }
 
@@ -138,9 +127,7 @@ async fn says_that_its_certificate_expired_and_rejoins_once_a_token_appears() {
     let mut agent = Agent::start(&[&controller]);
     admit(&mut controller, 11).await;
     fs::remove_file(agent.state.path().join("token")).unwrap();
-    let says_so = |attempt: &Attempt| {
-        attempt.failures.iter().any(|failure| failure.contains("certificate expired at"))
-    };
+    let says_so = |attempt: &Attempt| attempt.failures.iter().any(|failure| failure.contains("certificate expired at"));
     patiently(agent.attempt.wait_for(says_so)).await.unwrap();
     agent.hand_token(&controller);
     admit(&mut controller, 0).await;

@@ -37,13 +37,9 @@ impl Files {
     pub fn new(node: NodeName, grain_file: &Path, pillar: Option<PathBuf>) -> anyhow::Result<Self> {
         let grain_file = path::absolute(grain_file).context("cannot use --grain-file")?;
         if let Some(pillar) = &pillar
-            && pillar
-                .canonicalize()
-                .is_ok_and(|pillar| grain_file.canonicalize().is_ok_and(|grain| grain == pillar))
+            && pillar.canonicalize().is_ok_and(|pillar| grain_file.canonicalize().is_ok_and(|grain| grain == pillar))
         {
-            bail!(
-                "--pillar and --grain-file are the same file, and the agent would overwrite the pillar"
-            );
+            bail!("--pillar and --grain-file are the same file, and the agent would overwrite the pillar");
         }
         let pillar_sources = Vec::from_iter(pillar.clone());
         Ok(Self { facts: facts::gather(&node), node, grain_file, pillar, pillar_sources })
@@ -65,18 +61,16 @@ impl Files {
             Ok(grain) => (Some(grain), updated.err()),
             Err(error) => (None, updated.err().or(Some(error))),
         };
-        let unfinished =
-            matches!(error.as_ref().and_then(|e| e.downcast_ref()), Some(ReadError::Unfinished(_)));
+        let unfinished = matches!(error.as_ref().and_then(|e| e.downcast_ref()), Some(ReadError::Unfinished(_)));
         let problem = error.map(|error| format!("{error:#}")).unwrap_or_default();
         Reading { snapshot: snapshot(yaml::to_string(&self.facts), grain, problem), unfinished }
     }
 
     fn update_grain_file(&mut self, pillar: &Path) -> anyhow::Result<()> {
-        let wanted =
-            grain::from_pillar(&self.load_pillar(pillar)?).map_err(|error| match error {
-                GrainError::Pillar(error) => anyhow::Error::new(error),
-                other => anyhow::Error::new(other).context(pillar.display().to_string()),
-            })?;
+        let wanted = grain::from_pillar(&self.load_pillar(pillar)?).map_err(|error| match error {
+            GrainError::Pillar(error) => anyhow::Error::new(error),
+            other => anyhow::Error::new(other).context(pillar.display().to_string()),
+        })?;
         let mut grains = existing_grains(&self.grain_file)?;
         let before = yaml::to_string(&grains.clone().into());
         grains.extend(wanted.as_map().cloned().unwrap_or_default());
@@ -93,9 +87,8 @@ impl Files {
             write_private(&self.grain_file, text.as_bytes())?;
         } else {
             // Only the error's kind is kept: the temporary name would make each failure a new problem.
-            replace_unsynced(folder, &self.grain_file, &text).map_err(|error| {
-                anyhow!("cannot write {}: {}", self.grain_file.display(), error.kind())
-            })?;
+            replace_unsynced(folder, &self.grain_file, &text)
+                .map_err(|error| anyhow!("cannot write {}: {}", self.grain_file.display(), error.kind()))?;
         }
         info!(file = ?self.grain_file, "wrote the grain file");
         Ok(())
@@ -120,9 +113,7 @@ impl Files {
 /// Folders and missing or unreadable files have no version. They are left for the loader to judge.
 fn versions(paths: &[PathBuf]) -> Result<Vec<Option<Version>>, ReadError> {
     let version = |path: &PathBuf| match finished_version(path) {
-        Err(error @ (ReadError::Unfinished(_) | ReadError::NotAFile(_))) if !path.is_dir() => {
-            Err(error)
-        }
+        Err(error @ (ReadError::Unfinished(_) | ReadError::NotAFile(_))) if !path.is_dir() => Err(error),
         result => Ok(result.ok()),
     };
     paths.iter().map(version).collect()
@@ -130,8 +121,7 @@ fn versions(paths: &[PathBuf]) -> Result<Vec<Option<Version>>, ReadError> {
 
 /// The grain as it is sent: checked, and without comments or aliases.
 fn read_grain(path: &Path) -> anyhow::Result<String> {
-    let grain = grain::parse(&read_finished(path, MAX_BYTES)?)
-        .with_context(|| path.display().to_string())?;
+    let grain = grain::parse(&read_finished(path, MAX_BYTES)?).with_context(|| path.display().to_string())?;
     let text = yaml::to_string(&grain);
     check_size(&text).with_context(|| path.display().to_string())?;
     Ok(text)
@@ -143,8 +133,7 @@ fn existing_grains(path: &Path) -> anyhow::Result<Map> {
         Err(ReadError::Missing(_)) => String::new(),
         result => result?,
     };
-    let remedy =
-        || format!("fix or delete {}, so that it can be written from the pillar", path.display());
+    let remedy = || format!("fix or delete {}, so that it can be written from the pillar", path.display());
     // A power cut can leave a file that was never synced full of zeros.
     match yaml::parse(text.trim_start_matches('\0')).with_context(remedy)? {
         Value::Null => Ok(Map::new()),

@@ -31,9 +31,7 @@ fn host(with_pillar: bool) -> Host {
     } else {
         fs::create_dir(root.path().join("grains.d")).unwrap();
     }
-    let files =
-        Files::new("cmp01.lab".parse().unwrap(), &grain, with_pillar.then(|| pillar.clone()))
-            .unwrap();
+    let files = Files::new("cmp01.lab".parse().unwrap(), &grain, with_pillar.then(|| pillar.clone())).unwrap();
     Host { _root: root, pillar, grain, files }
 }
 
@@ -74,10 +72,7 @@ fn a_broken_or_unfinished_pillar_leaves_the_grain_alone() {
     for broken in ["", "a: [", "kubernetes: {}", &PILLAR.replace("linux", "nowhere")] {
         fs::write(&host.pillar, broken).unwrap();
         let reading = host.files.read();
-        assert!(
-            reading.snapshot.problem.contains("pillar.yml") && !reading.unfinished,
-            "{reading:?}"
-        );
+        assert!(reading.snapshot.problem.contains("pillar.yml") && !reading.unfinished, "{reading:?}");
         assert_eq!(reading.snapshot.grain, good.snapshot.grain);
     }
     let mut writer = File::create(&host.pillar).unwrap();
@@ -92,16 +87,10 @@ fn an_unusable_grain_file_is_a_problem_and_no_grain() {
     let mut host = host(false);
     assert!(host.files.read().snapshot.problem.contains("does not exist"));
     let escapes = format!("a: &a \"{}\"\nb: [*a, *a, *a]", "\\x01".repeat(100_000));
-    for (text, problem) in
-        [("", "empty"), ("kubernetes:\n", "cut off"), ("a: [", "line"), (&escapes, "limit")]
-    {
+    for (text, problem) in [("", "empty"), ("kubernetes:\n", "cut off"), ("a: [", "line"), (&escapes, "limit")] {
         fs::write(&host.grain, text).unwrap();
         let snapshot = host.files.read().snapshot;
-        assert!(
-            snapshot.grain.is_none() && snapshot.problem.contains(problem),
-            "{}",
-            snapshot.problem
-        );
+        assert!(snapshot.grain.is_none() && snapshot.problem.contains(problem), "{}", snapshot.problem);
     }
     fs::write(&host.grain, "rack: r1").unwrap();
     assert_eq!(host.files.read().snapshot.problem, "");

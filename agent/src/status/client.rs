@@ -46,11 +46,7 @@ pub async fn show(options: Options) -> anyhow::Result<()> {
         State::Applied => printed,
         State::Refused => bail!("the controller refused this node's grain{}", listed(&status)),
         State::Invalid => bail!("this node's files cannot be used{}", listed(&status)),
-        _ => bail!(
-            "not applied within {}{}",
-            humantime::format_duration(options.timeout),
-            listed(&status)
-        ),
+        _ => bail!("not applied within {}{}", humantime::format_duration(options.timeout), listed(&status)),
     }
 }
 
@@ -59,11 +55,7 @@ fn listed(status: &Status) -> String {
 }
 
 /// The first status, or with `wait` the first that is not pending, or else the last before `patience` ends.
-pub(super) async fn fetch(
-    state_dir: &Path,
-    wait: bool,
-    patience: Duration,
-) -> anyhow::Result<Status> {
+pub(super) async fn fetch(state_dir: &Path, wait: bool, patience: Duration) -> anyhow::Result<Status> {
     let path = socket_path(state_dir);
     let silent = || Err(anyhow!("the agent at {} does not answer", path.display()));
     let mut latest = silent();
@@ -74,9 +66,8 @@ pub(super) async fn fetch(
                     latest = silent();
                     let mut lines = BufReader::new(agent).lines();
                     while let Ok(Some(line)) = lines.next_line().await {
-                        let status: Status = serde_json::from_str(&line).context(
-                            "cannot understand the agent: restart it if it was upgraded",
-                        )?;
+                        let status: Status = serde_json::from_str(&line)
+                            .context("cannot understand the agent: restart it if it was upgraded")?;
                         let settled = status.state != State::Pending;
                         latest = Ok(status);
                         if settled || !wait {
@@ -84,22 +75,14 @@ pub(super) async fn fetch(
                         }
                     }
                 }
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::NotFound | ErrorKind::ConnectionRefused
-                    ) =>
-                {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
                     latest = Err(anyhow!(
                         "no agent is running in {}: start `granary-agent run`, or pass its --state-dir",
                         state_dir.display()
                     ));
                 }
                 Err(error) => {
-                    return Err(error).context(format!(
-                        "cannot reach {} (only the agent's user can)",
-                        path.display()
-                    ));
+                    return Err(error).context(format!("cannot reach {} (only the agent's user can)", path.display()));
                 }
             }
             if !wait {

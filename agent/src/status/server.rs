@@ -32,10 +32,7 @@ impl Observer {
                 Ok((client, _)) => {
                     let observer = self.clone();
                     tokio::spawn(async {
-                        observer
-                            .answer(client)
-                            .await
-                            .inspect_err(|error| debug!(%error, "a status client left"))
+                        observer.answer(client).await.inspect_err(|error| debug!(%error, "a status client left"))
                     });
                 }
                 Err(error) => {
@@ -55,8 +52,7 @@ impl Observer {
             if !matches!(status.state, State::Applied | State::Refused) {
                 continue;
             }
-            let (revision, reasons) =
-                (status.revision, status.reasons().collect::<Vec<_>>().join("; "));
+            let (revision, reasons) = (status.revision, status.reasons().collect::<Vec<_>>().join("; "));
             let verdict = Some((revision, status.state, reasons.clone()));
             if logged != verdict {
                 logged = verdict;

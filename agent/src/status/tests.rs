@@ -8,10 +8,7 @@ use super::{client::fetch, server::Observer, *};
 use crate::stream::snapshot;
 
 fn reading(grain: &str, problem: &str) -> Reading {
-    Reading {
-        snapshot: snapshot(String::new(), Some(grain.into()), problem.into()),
-        unfinished: false,
-    }
+    Reading { snapshot: snapshot(String::new(), Some(grain.into()), problem.into()), unfinished: false }
 }
 
 fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
@@ -19,9 +16,7 @@ fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
         key: "local".into(),
         name: "libvirt-cmp01".into(),
         state: state as i32,
-        reasons: Vec::from_iter(
-            (state == ServiceState::Refused).then(|| "bad port\nuse \x1b[1m80".into()),
-        ),
+        reasons: Vec::from_iter((state == ServiceState::Refused).then(|| "bad port\nuse \x1b[1m80".into())),
         warnings: Vec::new(),
     };
     let services = states.iter().map(service).collect();
@@ -36,12 +31,7 @@ fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
 }
 
 fn status(reading: &Reading, link: &Link) -> Status {
-    Status::new(
-        "cmp01",
-        reading,
-        link,
-        &Attempt { controller: "ctl:7465".into(), failures: Vec::new() },
-    )
+    Status::new("cmp01", reading, link, &Attempt { controller: "ctl:7465".into(), failures: Vec::new() })
 }
 
 #[test]
@@ -66,10 +56,7 @@ fn a_stale_report_neither_passes_nor_fails() {
     for verdict in [ServiceState::Applied, ServiceState::Refused] {
         let link = reported(&current, &[verdict]);
         assert_eq!(status(&reading("b", ""), &link).state, State::Pending);
-        assert_eq!(
-            status(&current, &Link { connected: false, ..link.clone() }).state,
-            State::Pending
-        );
+        assert_eq!(status(&current, &Link { connected: false, ..link.clone() }).state, State::Pending);
         assert_eq!(status(&current, &Link { up_to_date: false, ..link }).state, State::Pending);
     }
 }
@@ -79,10 +66,7 @@ fn a_problem_fails_even_offline_but_an_unfinished_write_waits() {
     let broken = reading("a", "line 3");
     assert_eq!(status(&broken, &Link::default()).state, State::Invalid);
     assert_eq!(status(&broken, &reported(&broken, &[ServiceState::Applied])).state, State::Invalid);
-    assert_eq!(
-        status(&Reading { unfinished: true, ..broken }, &Link::default()).state,
-        State::Pending
-    );
+    assert_eq!(status(&Reading { unfinished: true, ..broken }, &Link::default()).state, State::Pending);
 }
 
 #[test]

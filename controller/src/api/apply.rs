@@ -22,12 +22,7 @@ pub struct Apply<'a> {
 
 impl Api {
     /// Brings an object to the given form, and returns it as the API server has it.
-    pub async fn apply(
-        &self,
-        at: &Address,
-        object: &Value,
-        how: Apply<'_>,
-    ) -> Result<Value, ApiError> {
+    pub async fn apply(&self, at: &Address, object: &Value, how: Apply<'_>) -> Result<Value, ApiError> {
         if how.take_over && !how.dry_run {
             self.take_over(at).await?;
         }
@@ -40,9 +35,7 @@ impl Api {
                 self.switch_to_recreate(at, object, uid, how).await
             }
             Expect::Uid(uid)
-                if error.is_only(|cause| {
-                    is_immutable(object, cause) || is_leftover_rolling_update(cause)
-                }) =>
+                if error.is_only(|cause| is_immutable(object, cause) || is_leftover_rolling_update(cause)) =>
             {
                 self.recreate(at, object, uid, how).await
             }
@@ -59,12 +52,7 @@ impl Api {
         }
     }
 
-    async fn apply_once(
-        &self,
-        at: &Address,
-        object: &Value,
-        how: Apply<'_>,
-    ) -> Result<Value, ApiError> {
+    async fn apply_once(&self, at: &Address, object: &Value, how: Apply<'_>) -> Result<Value, ApiError> {
         let mut object = object.clone();
         match how.expect {
             // The version is ignored on creation and matches no live object, which makes this create-only in one call.
@@ -86,12 +74,8 @@ impl Api {
         let live = self.get(at).await?.ok_or(ApiError::Stale)?;
         if let Some(managers) = drift::with_hand_edits_as_ours(&live) {
             let version = &live["metadata"]["resourceVersion"];
-            self.merge(
-                at,
-                &json!({"metadata": {"resourceVersion": version, "managedFields": managers}}),
-                false,
-            )
-            .await?;
+            self.merge(at, &json!({"metadata": {"resourceVersion": version, "managedFields": managers}}), false)
+                .await?;
         }
         Ok(())
     }
@@ -107,20 +91,15 @@ impl Api {
         if how.dry_run {
             return self.validate(at, object).await.map(|()| object.clone());
         }
-        let patch = json!({"metadata": {"uid": uid}, "spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
+        let patch =
+            json!({"metadata": {"uid": uid}, "spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
         self.merge(at, &patch, false).await?;
         self.take_over(at).await?;
         self.apply_once(at, object, how).await
     }
 
     /// Deletes the live object only once its replacement is known to be valid.
-    async fn recreate(
-        &self,
-        at: &Address,
-        object: &Value,
-        uid: &str,
-        how: Apply<'_>,
-    ) -> Result<Value, ApiError> {
+    async fn recreate(&self, at: &Address, object: &Value, uid: &str, how: Apply<'_>) -> Result<Value, ApiError> {
         let live = self.get(at).await?.ok_or(ApiError::Stale)?;
         let held: Vec<&Value> = allocations(&live).collect();
         self.validate(at, &without_allocations(object, |wanted| held.contains(&wanted))).await?;
@@ -128,14 +107,8 @@ impl Api {
             return Ok(object.clone());
         }
         // A new StatefulSet with the same selector picks up the running pods of the old one.
-        let keeps_pods = object["kind"] == "StatefulSet"
-            && object["spec"]["selector"] == live["spec"]["selector"];
-        self.delete(
-            at,
-            uid,
-            if keeps_pods { Propagation::Orphan } else { Propagation::Background },
-        )
-        .await?;
+        let keeps_pods = object["kind"] == "StatefulSet" && object["spec"]["selector"] == live["spec"]["selector"];
+        self.delete(at, uid, if keeps_pods { Propagation::Orphan } else { Propagation::Background }).await?;
         self.apply_once(at, object, Apply { expect: Expect::Absent, ..how }).await
     }
 
@@ -163,9 +136,7 @@ fn is_immutable(object: &Value, StatusCause { field, message, .. }: &StatusCause
         ("Deployment" | "DaemonSet", "spec.selector") | ("Secret", "type") => says_immutable,
         ("Job", "spec.template" | "spec.selector" | "spec.completions") => says_immutable,
         ("StatefulSet", "spec") => message.contains("updates to statefulset spec"),
-        ("StatefulSet", "spec.selector" | "spec.serviceName" | "spec.volumeClaimTemplates") => {
-            says_immutable
-        }
+        ("StatefulSet", "spec.selector" | "spec.serviceName" | "spec.volumeClaimTemplates") => says_immutable,
         ("Service", "spec.clusterIP" | "spec.clusterIPs[0]") => {
             says_immutable || message.contains("may not change once set")
         }

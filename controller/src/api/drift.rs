@@ -7,15 +7,12 @@ use super::FIELD_MANAGER;
 /// Whether `live` has everything that `wanted` has. Defaults and other tools' fields may come on top.
 pub fn contains(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
-        (Value::Object(live), Value::Object(wanted)) => {
-            wanted.iter().all(|(key, wanted)| match live.get(key) {
-                Some(live) => contains(live, wanted),
-                None => is_zero(wanted),
-            })
-        }
+        (Value::Object(live), Value::Object(wanted)) => wanted.iter().all(|(key, wanted)| match live.get(key) {
+            Some(live) => contains(live, wanted),
+            None => is_zero(wanted),
+        }),
         (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len()
-                && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| contains(live, wanted))
         }
         _ => live == wanted,
     }
@@ -47,19 +44,17 @@ pub fn strip_bookkeeping(object: &mut Value) {
 /// Whether kubectl holds any field outside the metadata. Labels and annotations are anyone's to add.
 pub fn is_hand_edited(live: &Value) -> bool {
     managers(live).filter(|entry| is_hand_edit(entry)).any(|entry| {
-        entry["fieldsV1"].as_object().is_some_and(|fields| {
-            fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status"))
-        })
+        entry["fieldsV1"]
+            .as_object()
+            .is_some_and(|fields| fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status")))
     })
 }
 
 /// The object's `managedFields` with all hand edits counted as Granary's, if there are any.
 pub fn with_hand_edits_as_ours(live: &Value) -> Option<Vec<Value>> {
     managers(live).find(|entry| is_hand_edit(entry))?;
-    let is_ours =
-        |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
-    let (taken, others): (Vec<_>, Vec<_>) =
-        managers(live).partition(|entry| is_hand_edit(entry) || is_ours(entry));
+    let is_ours = |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
+    let (taken, others): (Vec<_>, Vec<_>) = managers(live).partition(|entry| is_hand_edit(entry) || is_ours(entry));
     let mut fields = json!({});
     taken.iter().for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
     let ours = json!({

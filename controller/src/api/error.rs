@@ -51,11 +51,9 @@ impl From<Status> for ApiError {
             }
             401 | 408 | 429 | 500.. => Self::Unavailable(message),
             _ => {
-                let message = causes.iter().fold(message, |message, cause| {
-                    match dumped_value(&cause.message) {
-                        Some(dump) => message.replace(dump, "(not shown)"),
-                        None => message,
-                    }
+                let message = causes.iter().fold(message, |message, cause| match dumped_value(&cause.message) {
+                    Some(dump) => message.replace(dump, "(not shown)"),
+                    None => message,
                 });
                 Self::Refused { code, message, causes }
             }
@@ -72,8 +70,7 @@ fn dumped_value(message: &str) -> Option<&str> {
 
 /// The innermost cause, since kube's errors repeat each cause in the one around it.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let innermost =
-        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     innermost.to_string()
 }
 

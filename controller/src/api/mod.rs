@@ -13,10 +13,7 @@ use granary_render::{Kind, ObjectId};
 pub use kube::api::PropagationPolicy as Propagation;
 use kube::{
     Client, Config,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams,
-        Preconditions,
-    },
+    api::{ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams, Preconditions},
     config::{KubeConfigOptions, Kubeconfig},
     core::{GroupVersionKind, Request},
 };
@@ -37,12 +34,8 @@ pub struct Address {
 impl Address {
     pub fn new(api_version: &str, plural: &str, namespace: Option<&str>, name: &str) -> Self {
         let root = if api_version.contains('/') { "apis" } else { "api" };
-        let scope =
-            namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        Self {
-            collection: Request::new(format!("/{root}/{api_version}{scope}/{plural}")),
-            name: name.to_owned(),
-        }
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        Self { collection: Request::new(format!("/{root}/{api_version}{scope}/{plural}")), name: name.to_owned() }
     }
 
     pub fn of(id: &ObjectId) -> Self {
@@ -62,17 +55,11 @@ impl Api {
         let mut config = match kubeconfig {
             Some(path) => {
                 let cannot_use = || format!("cannot use the kubeconfig {}", path.display());
-                let file = Kubeconfig::read_from(path)
-                    .map_err(error::without_excerpt)
-                    .with_context(cannot_use)?;
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                    .await
-                    .with_context(cannot_use)?
+                let file = Kubeconfig::read_from(path).map_err(error::without_excerpt).with_context(cannot_use)?;
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.with_context(cannot_use)?
             }
             None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => Config::incluster()
-                .context(
-                    "cannot use this pod's service account: mount its token, or pass --kubeconfig",
-                )?,
+                .context("cannot use this pod's service account: mount its token, or pass --kubeconfig")?,
             None => return Ok(None),
         };
         // Callers retry by themselves, and can then send the newest version instead of the same one.
@@ -83,12 +70,9 @@ impl Api {
 
     /// All objects of a kind, for watching.
     pub fn all(&self, kind: Kind) -> kube::Api<DynamicObject> {
-        let (group, version) =
-            kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
-        let resource = ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(group, version, &kind.to_string()),
-            kind.plural(),
-        );
+        let (group, version) = kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
+        let resource =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.to_string()), kind.plural());
         kube::Api::all_with(self.client.clone(), &resource)
     }
 
@@ -97,17 +81,9 @@ impl Api {
     }
 
     /// Deletes the object with this UID, and no successor of it.
-    pub async fn delete(
-        &self,
-        at: &Address,
-        uid: &str,
-        propagation: Propagation,
-    ) -> Result<(), ApiError> {
+    pub async fn delete(&self, at: &Address, uid: &str, propagation: Propagation) -> Result<(), ApiError> {
         let params = DeleteParams {
-            preconditions: Some(Preconditions {
-                uid: Some(uid.to_owned()),
-                resource_version: None,
-            }),
+            preconditions: Some(Preconditions { uid: Some(uid.to_owned()), resource_version: None }),
             propagation_policy: Some(propagation),
             ..DeleteParams::default()
         };
@@ -115,38 +91,19 @@ impl Api {
     }
 
     /// A JSON merge patch, which unlike applying never creates the object.
-    pub async fn merge(
-        &self,
-        at: &Address,
-        patch: &Value,
-        dry_run: bool,
-    ) -> Result<Value, ApiError> {
-        let params = PatchParams {
-            dry_run,
-            field_manager: Some(FIELD_MANAGER.into()),
-            ..PatchParams::default()
-        };
+    pub async fn merge(&self, at: &Address, patch: &Value, dry_run: bool) -> Result<Value, ApiError> {
+        let params = PatchParams { dry_run, field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         self.call(at.collection.patch(&at.name, &params, &Patch::Merge(patch))).await
     }
 
-    async fn server_side_apply(
-        &self,
-        at: &Address,
-        object: &Value,
-        dry_run: bool,
-    ) -> Result<Value, ApiError> {
+    async fn server_side_apply(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
         self.call(at.collection.patch(&at.name, &params, &Patch::Apply(object))).await
     }
 
     async fn create_dry_run(&self, at: &Address, object: &Value) -> Result<Value, ApiError> {
-        self.call(
-            at.collection.create(
-                &PostParams { dry_run: true, field_manager: None },
-                object.to_string().into(),
-            ),
-        )
-        .await
+        self.call(at.collection.create(&PostParams { dry_run: true, field_manager: None }, object.to_string().into()))
+            .await
     }
 
     async fn call(
@@ -154,12 +111,10 @@ impl Api {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Value, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
-        let text =
-            tokio::time::timeout(DEADLINE, self.client.request_text(request)).await.map_err(
-                |_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())),
-            )??;
-        serde_json::from_str(&text)
-            .map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
+        let text = tokio::time::timeout(DEADLINE, self.client.request_text(request))
+            .await
+            .map_err(|_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())))??;
+        serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
     }
 }
 

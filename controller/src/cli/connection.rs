@@ -34,13 +34,12 @@ impl Connection {
     async fn channel(&self) -> anyhow::Result<Channel> {
         let path = self.state_dir.join(SOCKET);
         let stream = UnixStream::connect(&path).await.with_context(|| {
-            format!("cannot reach a controller at {}: start `granary serve`, or check --state-dir and your rights", path.display())
+            format!(
+                "cannot reach a controller at {}: start `granary serve`, or check --state-dir and your rights",
+                path.display()
+            )
         })?;
-        Ok(granary_runtime::tls::channel_over(
-            TokioIo::new(stream),
-            Endpoint::from_static("http://granary"),
-        )
-        .await?)
+        Ok(granary_runtime::tls::channel_over(TokioIo::new(stream), Endpoint::from_static("http://granary")).await?)
     }
 }
 

@@ -27,16 +27,9 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
         let Self::Get { target, function, mut output, connection } = self;
-        let parts = connection
-            .mine()
-            .await?
-            .get(GetRequest { target, function, json: true })
-            .await
-            .map_err(refusal)?;
-        let encoded =
-            parts.into_inner().map_ok(|part| part.encoded).try_concat().await.map_err(refusal)?;
-        let nodes =
-            encoded.into_iter().map(|value| Ok((value.node, serde_json::from_str(&value.json)?)));
+        let parts = connection.mine().await?.get(GetRequest { target, function, json: true }).await.map_err(refusal)?;
+        let encoded = parts.into_inner().map_ok(|part| part.encoded).try_concat().await.map_err(refusal)?;
+        let nodes = encoded.into_iter().map(|value| Ok((value.node, serde_json::from_str(&value.json)?)));
         let nodes: Map<String, Value> = nodes.collect::<anyhow::Result<_>>()?;
         if output.format == Format::Table {
             output.format = Format::Yaml;

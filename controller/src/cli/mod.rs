@@ -57,18 +57,13 @@ struct RenderOptions {
 
 fn instance_name(text: &str) -> Result<String, &'static str> {
     let is_label = text.len() <= 63
-        && text
-            .split('-')
-            .all(|word| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric()));
+        && text.split('-').all(|word| !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric()));
     is_label.then(|| text.to_owned()).ok_or("use at most 63 letters, digits and inner dashes")
 }
 
 /// A certificate's lifetime. X.509 counts whole seconds, and its dates end with the year 9999.
 fn lifetime(text: &str) -> anyhow::Result<std::time::Duration> {
     let lifetime = humantime::parse_duration(text)?;
-    anyhow::ensure!(
-        (2..=100 * 366 * 86_400).contains(&lifetime.as_secs()),
-        "use a time between 2s and 100y"
-    );
+    anyhow::ensure!((2..=100 * 366 * 86_400).contains(&lifetime.as_secs()), "use a time between 2s and 100y");
     Ok(lifetime)
 }

@@ -29,12 +29,9 @@ impl Nodes {
             .list_nodes(ListNodesRequest { target: self.target })
             .await
             .map_err(refusal)?;
-        let nodes: Vec<Node> =
-            parts.into_inner().map_ok(|part| part.nodes).try_concat().await.map_err(refusal)?;
+        let nodes: Vec<Node> = parts.into_inner().map_ok(|part| part.nodes).try_concat().await.map_err(refusal)?;
         let data: Vec<Value> = nodes.iter().map(data).collect();
-        self.output.print(&data, || {
-            table(["NAME", "STATUS", "SERVICES", "APPLIED", "PROBLEM"], nodes.iter().map(row))
-        })
+        self.output.print(&data, || table(["NAME", "STATUS", "SERVICES", "APPLIED", "PROBLEM"], nodes.iter().map(row)))
     }
 }
 
@@ -58,8 +55,7 @@ fn data(node: &Node) -> Value {
 
 fn row(node: &Node) -> [String; 5] {
     let report = node.report.clone().unwrap_or_default();
-    let applied =
-        report.services.iter().filter(|service| service.state() == ServiceState::Applied).count();
+    let applied = report.services.iter().filter(|service| service.state() == ServiceState::Applied).count();
     let mut problems = report
         .problems
         .iter()

@@ -50,9 +50,7 @@ impl Render {
             let node = Node { name: name.clone(), owns_short_name: true };
             inputs.push((
                 path.clone(),
-                grain::from_pillar(&pillar)
-                    .map_err(Into::into)
-                    .and_then(|grain| render_grain(&context, &node, &grain)),
+                grain::from_pillar(&pillar).map_err(Into::into).and_then(|grain| render_grain(&context, &node, &grain)),
             ));
         }
         if let Some(folder) = &self.grains {
@@ -62,17 +60,14 @@ impl Render {
         match self.manifest_dir {
             Some(root) => {
                 let folder = Folder::new(root, self.render.instance);
-                let failures = manifests
-                    .par_iter()
-                    .filter_map(|manifest| folder.write(manifest.path.as_ref()?, manifest).err());
+                let failures =
+                    manifests.par_iter().filter_map(|manifest| folder.write(manifest.path.as_ref()?, manifest).err());
                 faults.par_extend(failures.map(|error| format!("{:#}", anyhow::Error::new(error))));
             }
             None => {
                 let files = manifests.par_iter().filter(|manifest| manifest.path.is_some());
                 print(
-                    &files
-                        .map(|manifest| format!("---\n{}", manifest.file_text(context.instance)))
-                        .collect::<String>(),
+                    &files.map(|manifest| format!("---\n{}", manifest.file_text(context.instance))).collect::<String>(),
                 )?;
             }
         }
@@ -87,12 +82,9 @@ fn render_grain(context: &Context, node: &Node, grain: &Value) -> anyhow::Result
 
 fn render_grains(context: &Context, folder: &Path) -> anyhow::Result<Vec<Rendered>> {
     let cannot_read = || format!("cannot read the folder {}", folder.display());
-    let entries =
-        folder.read_dir().with_context(cannot_read)?.map(|entry| entry.map(|entry| entry.path()));
+    let entries = folder.read_dir().with_context(cannot_read)?.map(|entry| entry.map(|entry| entry.path()));
     let mut paths: Vec<PathBuf> = entries.collect::<Result<_, _>>().with_context(cannot_read)?;
-    paths.retain(|path| {
-        path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-    });
+    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
     paths.sort();
     let render = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
@@ -107,36 +99,22 @@ fn sift(inputs: &[Rendered]) -> (Vec<&Arc<Manifest>>, Vec<String>) {
     let (mut valid, mut faults) = (Vec::new(), Vec::new());
     let mut holders: HashMap<Claim, (&Path, &str)> = HashMap::new();
     for (path, rendering) in inputs {
-        let mut refuse =
-            |fault: &dyn std::fmt::Display| faults.push(format!("{}: {fault:#}", path.display()));
+        let mut refuse = |fault: &dyn std::fmt::Display| faults.push(format!("{}: {fault:#}", path.display()));
         let Ok(rendering) = rendering.as_ref().inspect_err(|error| refuse(error)) else { continue };
         rendering.faults.iter().for_each(|fault| refuse(fault));
         for unit in &rendering.units {
-            unit.warnings
-                .iter()
-                .for_each(|warning| note(&format!("warning: {}: {warning}", path.display())));
-            let Ok(manifests) = unit
-                .outcome
-                .as_ref()
-                .inspect_err(|faults| faults.iter().for_each(|fault| refuse(fault)))
+            unit.warnings.iter().for_each(|warning| note(&format!("warning: {}: {warning}", path.display())));
+            let Ok(manifests) =
+                unit.outcome.as_ref().inspect_err(|faults| faults.iter().for_each(|fault| refuse(fault)))
             else {
                 continue;
             };
-            let claims: Vec<Claim> =
-                manifests.iter().flat_map(|manifest| Claim::all_of(manifest)).collect();
-            if let Some((claim, (file, key))) =
-                claims.iter().find_map(|claim| holders.get_key_value(claim))
-            {
-                refuse(&format!(
-                    "{}: {claim} belongs to `{key}` in {}: choose another name",
-                    unit.key,
-                    file.display()
-                ));
+            let claims: Vec<Claim> = manifests.iter().flat_map(|manifest| Claim::all_of(manifest)).collect();
+            if let Some((claim, (file, key))) = claims.iter().find_map(|claim| holders.get_key_value(claim)) {
+                refuse(&format!("{}: {claim} belongs to `{key}` in {}: choose another name", unit.key, file.display()));
                 continue;
             }
-            holders.extend(
-                claims.into_iter().map(|claim| (claim, (path.as_path(), unit.key.as_str()))),
-            );
+            holders.extend(claims.into_iter().map(|claim| (claim, (path.as_path(), unit.key.as_str()))));
             valid.extend(manifests);
         }
     }

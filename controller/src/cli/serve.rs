@@ -33,12 +33,7 @@ pub struct Serve {
     #[arg(long, env = "GRANARY_STATE_DIR", default_value = DEFAULT_STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
     /// Where manifests are written
-    #[arg(
-        long,
-        env = "GRANARY_MANIFEST_DIR",
-        default_value = "/srv/kubernetes",
-        value_name = "DIR"
-    )]
+    #[arg(long, env = "GRANARY_MANIFEST_DIR", default_value = "/srv/kubernetes", value_name = "DIR")]
     manifest_dir: PathBuf,
     /// The cluster to write to; without it, only the cluster that the controller runs in, if any
     #[arg(long, env = "GRANARY_KUBECONFIG", value_name = "FILE")]
@@ -77,21 +72,16 @@ impl Serve {
         let _lock = files::lock_state_dir(&self.state_dir)?;
         let store = Sqlite::open(&self.state_dir)?;
         let records = store.load().await?;
-        let authority =
-            Arc::new(Authority::open(&ca(&store, &records).await?, self.certificate_ttl)?);
+        let authority = Arc::new(Authority::open(&ca(&store, &records).await?, self.certificate_ttl)?);
         files::write_private(&self.state_dir.join("ca.crt"), authority.pem().as_bytes())?;
 
         let instance = self.render.instance;
         let (news, progress) = mpsc::unbounded_channel();
         let sinks = Arc::new(Sinks {
-            files: Files::new(
-                Folder::new(self.manifest_dir.clone(), instance.clone()),
-                news.clone(),
-            ),
+            files: Files::new(Folder::new(self.manifest_dir.clone(), instance.clone()), news.clone()),
             cluster: api.map(|api| Cluster::new(api, instance.clone(), news)),
         });
-        let mut fleet =
-            Fleet::new(Settings { instance, prune_delay: self.prune_delay }, sinks.clone());
+        let mut fleet = Fleet::new(Settings { instance, prune_delay: self.prune_delay }, sinks.clone());
         fleet.restore(records);
         let fleet = SharedFleet::new(fleet);
 
@@ -122,14 +112,9 @@ async fn ca(store: &dyn Store, records: &[(Key, Record)]) -> anyhow::Result<Cred
             return Ok(ca.clone());
         }
     }
-    anyhow::ensure!(
-        records.is_empty(),
-        "the store is corrupt: it has nodes but no CA. Restore it from a backup"
-    );
+    anyhow::ensure!(records.is_empty(), "the store is corrupt: it has nodes but no CA. Restore it from a backup");
     let ca = Authority::generate()?;
-    if let Some((_, reason)) =
-        store.commit(vec![(Key::Authority, Some(Record::Authority(ca.clone())))]).await.pop()
-    {
+    if let Some((_, reason)) = store.commit(vec![(Key::Authority, Some(Record::Authority(ca.clone())))]).await.pop() {
         bail!("cannot save the new CA: {reason}");
     }
     info!("made a new CA");

@@ -72,9 +72,7 @@ impl Surroundings for View<'_> {
     }
 
     fn awaits_allocation(&self, entry: &Entry) -> bool {
-        self.sinks
-            .progress(entry)
-            .any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
+        self.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
     }
 }
 
@@ -88,11 +86,7 @@ impl Fleet {
         let mut round = Vec::new();
         for urgency in [Urgency::Edit, Urgency::Bulk] {
             let queue = &mut self.unplanned[urgency as usize];
-            round.extend(
-                queue
-                    .drain(..queue.len().min(OWNERS_PER_ROUND - round.len()))
-                    .map(|owner| (owner, urgency)),
-            );
+            round.extend(queue.drain(..queue.len().min(OWNERS_PER_ROUND - round.len())).map(|owner| (owner, urgency)));
         }
         if self.unplanned.iter().any(|queue| !queue.is_empty()) {
             self.wake.notify_one();
@@ -122,17 +116,15 @@ impl Fleet {
         if !std::mem::replace(&mut book.is_rendered, true) {
             let context = Context { instance: &self.settings.instance };
             let declaration = node.published.as_ref().and_then(|published| published.declaration());
-            book.declared = declaration.map(|declaration| {
-                granary_render::node(&context, &node.enrolment.placement(), declaration)
-            });
+            book.declared =
+                declaration.map(|declaration| granary_render::node(&context, &node.enrolment.placement(), declaration));
         }
     }
 
     fn plan(&mut self, owner: &Owner, now: Timestamp) {
         let Some(book) = self.books.get(owner) else { return };
         let surroundings = View { owner, claims: &self.claims, sinks: &self.sinks };
-        let planner =
-            Planner { surroundings: &surroundings, prune_delay: self.settings.prune_delay, now };
+        let planner = Planner { surroundings: &surroundings, prune_delay: self.settings.prune_delay, now };
         let plan = planner.plan(&book.ledger, book.declared.as_ref());
         self.reviews.extend(plan.review_at.map(|at| (at, owner.clone())));
         if plan.obstacles.values().any(|obstacle| matches!(obstacle, Obstacle::Taken(_))) {
@@ -147,11 +139,8 @@ impl Fleet {
             match owner {
                 Owner::Node(key) => drop(self.unsaved.insert(Key::Node(key.clone()))),
                 Owner::Control => {
-                    let changed = book
-                        .ledger
-                        .keys()
-                        .chain(ledger.keys())
-                        .filter(|key| book.ledger.get(*key) != ledger.get(*key));
+                    let changed =
+                        book.ledger.keys().chain(ledger.keys()).filter(|key| book.ledger.get(*key) != ledger.get(*key));
                     self.unsaved.extend(changed.cloned().map(Key::Control));
                 }
             }
@@ -179,9 +168,7 @@ impl Fleet {
             Some(node) => {
                 if let Some(session) = node.session.as_ref().filter(|_| node.published.is_some()) {
                     let report = Some(self.report(node));
-                    session
-                        .reports
-                        .send_if_modified(|sent| std::mem::replace(sent, report) != *sent);
+                    session.reports.send_if_modified(|sent| std::mem::replace(sent, report) != *sent);
                 }
             }
             None if book.ledger.is_empty() => drop(self.books.remove(owner)),
@@ -192,14 +179,11 @@ impl Fleet {
     fn is_unsaved(&self, owner: &Owner) -> bool {
         match owner {
             Owner::Node(key) => {
-                self.unsaved.contains(&Key::Node(key.clone()))
-                    || self.unsavable.contains_key(&Key::Node(key.clone()))
+                self.unsaved.contains(&Key::Node(key.clone())) || self.unsavable.contains_key(&Key::Node(key.clone()))
             }
-            Owner::Control => self
-                .unsaved
-                .iter()
-                .chain(self.unsavable.keys())
-                .any(|key| matches!(key, Key::Control(_))),
+            Owner::Control => {
+                self.unsaved.iter().chain(self.unsavable.keys()).any(|key| matches!(key, Key::Control(_)))
+            }
         }
     }
 }

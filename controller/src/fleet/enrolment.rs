@@ -39,19 +39,13 @@ impl Enrolment {
 /// Retrying helps with none of these.
 #[derive(Debug, thiserror::Error)]
 pub enum JoinError {
-    #[error(
-        "the join token is unknown, expired or used up: get a new one from `granary token create`"
-    )]
+    #[error("the join token is unknown, expired or used up: get a new one from `granary token create`")]
     Token,
-    #[error(
-        "the join token is for {allowed}, not for {name}: pass another --node, or get a token for this name"
-    )]
+    #[error("the join token is for {allowed}, not for {name}: pass another --node, or get a token for this name")]
     OtherName { allowed: String, name: NodeName },
     #[error("{0} is already enrolled")]
     Enrolled(NodeName),
-    #[error(
-        "{name} would run on the Kubernetes Node {host}, which belongs to the node {holder}: choose another name"
-    )]
+    #[error("{name} would run on the Kubernetes Node {host}, which belongs to the node {holder}: choose another name")]
     HostTaken { name: NodeName, host: String, holder: NodeKey },
 }
 
@@ -73,23 +67,13 @@ impl Fleet {
     }
 
     /// Enrols a node. Returns the records that must be saved before it gets its certificate.
-    pub fn join(
-        &mut self,
-        secret: &str,
-        name: &NodeName,
-        key: &PublicKey,
-    ) -> Result<[Key; 2], JoinError> {
+    pub fn join(&mut self, secret: &str, name: &NodeName, key: &PublicKey) -> Result<[Key; 2], JoinError> {
         let (token_hash, node_key) = (hash(secret), NodeKey::from(name.key()));
         let records = [Key::Token(token_hash.clone()), Key::Node(node_key.clone())];
         let now = Timestamp::now();
-        let token = self
-            .tokens
-            .get(&token_hash)
-            .filter(|token| token.expires_at > now)
-            .ok_or(JoinError::Token)?;
+        let token = self.tokens.get(&token_hash).filter(|token| token.expires_at > now).ok_or(JoinError::Token)?;
         let enrolled = self.nodes.get(&node_key).map(|node| &node.enrolment);
-        if enrolled.is_some_and(|enrolment| enrolment.token == token_hash && enrolment.key == *key)
-        {
+        if enrolled.is_some_and(|enrolment| enrolment.token == token_hash && enrolment.key == *key) {
             return Ok(records);
         }
         if token.uses_left == 0 {
@@ -121,24 +105,19 @@ impl Fleet {
     fn claim_hosts(&mut self, key: &NodeKey, enrolment: &mut Enrolment) -> Result<(), JoinError> {
         let taken = |placement: granary_render::Node| {
             let mut hosts = placement.kubernetes_names().into_iter();
-            hosts.find_map(|host| {
-                Some((self.hosts.get(&host).filter(|holder| *holder != key)?.clone(), host))
-            })
+            hosts.find_map(|host| Some((self.hosts.get(&host).filter(|holder| *holder != key)?.clone(), host)))
         };
         if let Some((holder, host)) = taken(enrolment.placement()) {
             return Err(JoinError::HostTaken { name: enrolment.name.clone(), host, holder });
         }
         enrolment.owns_short_name =
-            taken(granary_render::Node { owns_short_name: true, ..enrolment.placement() })
-                .is_none();
+            taken(granary_render::Node { owns_short_name: true, ..enrolment.placement() }).is_none();
         self.index_hosts(key, enrolment);
         Ok(())
     }
 
     pub(super) fn index_hosts(&mut self, key: &NodeKey, enrolment: &Enrolment) {
-        self.hosts.extend(
-            enrolment.placement().kubernetes_names().into_iter().map(|host| (host, key.clone())),
-        );
+        self.hosts.extend(enrolment.placement().kubernetes_names().into_iter().map(|host| (host, key.clone())));
     }
 
     /// Whether a certificate for this name and key still speaks for a node.

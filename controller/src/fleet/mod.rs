@@ -128,9 +128,6 @@ impl SharedFleet {
         self.lock().save_waiters.push(waiter);
         self.wake.notify_one();
         let failures = outcome.await.map_err(|_| "the controller is stopping")?;
-        failures
-            .iter()
-            .find(|(key, _)| keys.contains(key))
-            .map_or(Ok(()), |(_, reason)| Err(reason.clone()))
+        failures.iter().find(|(key, _)| keys.contains(key)).map_or(Ok(()), |(_, reason)| Err(reason.clone()))
     }
 }

@@ -23,14 +23,7 @@ pub struct Node {
 
 impl Node {
     pub(super) fn new(enrolment: Enrolment, published: Option<Arc<Published>>) -> Self {
-        Self {
-            enrolment,
-            published,
-            incoming: None,
-            session: None,
-            disconnected_at: None,
-            rival: None,
-        }
+        Self { enrolment, published, incoming: None, session: None, disconnected_at: None, rival: None }
     }
 
     pub fn name(&self) -> &NodeName {
@@ -54,19 +47,13 @@ impl Node {
     }
 
     pub fn last_seen(&self) -> Option<Timestamp> {
-        let last_snapshot =
-            || self.published.as_ref().map(|published| published.snapshot.received_at);
+        let last_snapshot = || self.published.as_ref().map(|published| published.snapshot.received_at);
         self.is_connected().then(Timestamp::now).or(self.disconnected_at).or_else(last_snapshot)
     }
 
     pub fn agent_version(&self) -> &str {
-        let stored =
-            || self.published.as_ref().map(|published| published.snapshot.agent_version.as_str());
-        self.session
-            .as_ref()
-            .map(|session| session.hello.version.as_str())
-            .or_else(stored)
-            .unwrap_or_default()
+        let stored = || self.published.as_ref().map(|published| published.snapshot.agent_version.as_str());
+        self.session.as_ref().map(|session| session.hello.version.as_str()).or_else(stored).unwrap_or_default()
     }
 
     pub(super) fn newest(&self) -> Option<&Arc<Published>> {

@@ -24,8 +24,7 @@ impl Fleet {
                 _ => {}
             }
         }
-        let nodes: Vec<_> =
-            nodes.into_par_iter().map(|(key, record)| restore_node(key, record)).collect();
+        let nodes: Vec<_> = nodes.into_par_iter().map(|(key, record)| restore_node(key, record)).collect();
         for (key, node, ledger) in nodes {
             if let Some(node) = node {
                 self.index_hosts(&key, &node.enrolment);
@@ -50,11 +49,7 @@ impl Fleet {
     }
 
     /// Notes how a commit went, and returns all records that are still not durable for a fault.
-    pub fn note_commit(
-        &mut self,
-        keys: &[Key],
-        failures: Vec<(Key, String)>,
-    ) -> Arc<[(Key, String)]> {
+    pub fn note_commit(&mut self, keys: &[Key], failures: Vec<(Key, String)>) -> Arc<[(Key, String)]> {
         keys.iter().for_each(|key| drop(self.unsavable.remove(key)));
         self.unsavable.extend(failures);
         self.unsavable.clone().into_iter().collect()
@@ -75,20 +70,15 @@ impl Fleet {
         match key {
             Key::Authority => None,
             Key::Token(hash) => self.tokens.get(hash).cloned().map(Record::Token),
-            Key::Control(key) => {
-                self.books.get(&Owner::Control)?.ledger.get(key).cloned().map(Record::Control)
-            }
+            Key::Control(key) => self.books.get(&Owner::Control)?.ledger.get(key).cloned().map(Record::Control),
             Key::Node(key) => {
                 let node = self.nodes.get(key);
                 let record = NodeRecord {
                     enrolment: node.map(|node| node.enrolment.clone()),
-                    snapshot: node
-                        .and_then(Node::published)
-                        .map(|published| published.snapshot.clone()),
+                    snapshot: node.and_then(Node::published).map(|published| published.snapshot.clone()),
                     ledger: self.books.get(&Owner::Node(key.clone()))?.ledger.clone(),
                 };
-                (node.is_some() || !record.ledger.is_empty())
-                    .then(|| Record::Node(Box::new(record)))
+                (node.is_some() || !record.ledger.is_empty()).then(|| Record::Node(Box::new(record)))
             }
         }
     }
@@ -96,8 +86,7 @@ impl Fleet {
 
 fn restore_node(key: NodeKey, record: NodeRecord) -> (NodeKey, Option<Node>, Ledger) {
     let node = record.enrolment.map(|enrolment| {
-        let published =
-            record.snapshot.map(|snapshot| Arc::new(Published::restore(&enrolment.name, snapshot)));
+        let published = record.snapshot.map(|snapshot| Arc::new(Published::restore(&enrolment.name, snapshot)));
         Node::new(enrolment, published)
     });
     (key, node, record.ledger)

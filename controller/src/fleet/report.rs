@@ -19,21 +19,18 @@ const RIVAL_MEMORY: SignedDuration = SignedDuration::from_secs(90);
 
 impl Fleet {
     pub fn report(&self, node: &Node) -> Report {
-        let mut report =
-            self.books.get(&node.owner()).map(|book| self.report_on(book)).unwrap_or_default();
+        let mut report = self.books.get(&node.owner()).map(|book| self.report_on(book)).unwrap_or_default();
         if let Some(published) = &node.published {
             report.revision = published.snapshot.revision;
             report.digest.clone_from(&published.snapshot.digest);
             report.problems.splice(..0, published.snapshot.problems.iter().cloned());
         }
-        if let Some((_, address)) = node
-            .rival
-            .as_ref()
-            .filter(|(at, _)| Timestamp::now().duration_since(*at) < RIVAL_MEMORY)
+        if let Some((_, address)) =
+            node.rival.as_ref().filter(|(at, _)| Timestamp::now().duration_since(*at) < RIVAL_MEMORY)
         {
-            report.warnings.push(format!(
-                "a second agent with this node's identity, at {address}, is being turned away"
-            ));
+            report
+                .warnings
+                .push(format!("a second agent with this node's identity, at {address}, is being turned away"));
         }
         report.problems.extend(self.unsavable.get(&Key::Node(node.name().key().into())).cloned());
         report
@@ -44,12 +41,7 @@ impl Fleet {
         let declared: HashSet<&str> = units.clone().map(|unit| unit.key.as_str()).collect();
         let undeclared = book.ledger.iter().filter(|(key, _)| !declared.contains(key.as_str()));
         Report {
-            problems: book
-                .declared
-                .iter()
-                .flat_map(|declared| &declared.faults)
-                .map(ToString::to_string)
-                .collect(),
+            problems: book.declared.iter().flat_map(|declared| &declared.faults).map(ToString::to_string).collect(),
             services: (units.map(|unit| self.report_on_unit(book, unit)))
                 .chain(undeclared.map(|(key, account)| self.report_on_undeclared(key, account)))
                 .collect(),
@@ -60,19 +52,14 @@ impl Fleet {
     fn report_on_unit(&self, book: &Book, unit: &Unit) -> ServiceReport {
         let account = book.ledger.get(&unit.key);
         let (state, reasons) = match (&unit.outcome, book.obstacles.get(&unit.key)) {
-            (Err(faults), _) => {
-                (ServiceState::Refused, faults.iter().map(ToString::to_string).collect())
-            }
+            (Err(faults), _) => (ServiceState::Refused, faults.iter().map(ToString::to_string).collect()),
             (_, Some(Obstacle::Taken(reason))) => (ServiceState::Refused, vec![reason.clone()]),
-            (Ok(_), None) => account
-                .map_or((ServiceState::Applied, Vec::new()), |account| self.progress_of(account)),
+            (Ok(_), None) => account.map_or((ServiceState::Applied, Vec::new()), |account| self.progress_of(account)),
         };
         let in_place = account.into_iter().flat_map(Account::current).map(|entry| &*entry.manifest);
         ServiceReport {
             key: unit.key.clone(),
-            name: headline(
-                unit.outcome.iter().flatten().map(|manifest| &**manifest).chain(in_place),
-            ),
+            name: headline(unit.outcome.iter().flatten().map(|manifest| &**manifest).chain(in_place)),
             state: state.into(),
             reasons,
             warnings: unit.warnings.iter().map(ToString::to_string).collect(),
@@ -100,8 +87,7 @@ impl Fleet {
             // What is left over from an earlier version is worth a word, but the current one is applied without it.
             let counts = entry.stage == Stage::Current;
             for progress in self.sinks.progress(entry) {
-                let is_refusal =
-                    matches!(&progress, Progress::Failed(failure) if failure.is_refusal());
+                let is_refusal = matches!(&progress, Progress::Failed(failure) if failure.is_refusal());
                 if counts && progress != Progress::Done && state != ServiceState::Refused {
                     state = if is_refusal { ServiceState::Refused } else { ServiceState::Pending };
                 }
@@ -117,8 +103,5 @@ impl Fleet {
 /// The name that stands for a service: its workload's, or else that of its first object.
 fn headline<'a>(mut manifests: impl Iterator<Item = &'a Manifest> + Clone) -> String {
     let workload = manifests.clone().find(|manifest| manifest.id.kind.is_workload());
-    workload
-        .or_else(|| manifests.next())
-        .map(|manifest| manifest.id.name.clone())
-        .unwrap_or_default()
+    workload.or_else(|| manifests.next()).map(|manifest| manifest.id.name.clone()).unwrap_or_default()
 }

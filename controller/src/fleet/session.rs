@@ -43,13 +43,9 @@ pub enum Admission {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
-    #[error(
-        "this certificate is revoked: the node was forgotten or replaced. Join again with a new token"
-    )]
+    #[error("this certificate is revoked: the node was forgotten or replaced. Join again with a new token")]
     Revoked,
-    #[error(
-        "another live agent has this node's identity: give each machine its own name, state folder and token"
-    )]
+    #[error("another live agent has this node's identity: give each machine its own name, state folder and token")]
     Duplicate,
     #[error("this stream is no longer the node's")]
     Superseded,
@@ -58,35 +54,20 @@ pub enum SessionError {
 }
 
 impl Fleet {
-    pub fn open_session(
-        &mut self,
-        name: &NodeName,
-        key: &PublicKey,
-        hello: &Hello,
-    ) -> Result<Admission, SessionError> {
+    pub fn open_session(&mut self, name: &NodeName, key: &PublicKey, hello: &Hello) -> Result<Admission, SessionError> {
         let node_key = NodeKey::from(name.key());
-        let node = self
-            .nodes
-            .get_mut(&node_key)
-            .filter(|node| node.enrolment.key == *key)
-            .ok_or(SessionError::Revoked)?;
-        let hello =
-            Hello { version: clipped(&hello.version, 64), run_id: clipped(&hello.run_id, 64) };
-        if let Some(session) =
-            node.session.as_ref().filter(|session| session.hello.run_id != hello.run_id)
-        {
+        let node =
+            self.nodes.get_mut(&node_key).filter(|node| node.enrolment.key == *key).ok_or(SessionError::Revoked)?;
+        let hello = Hello { version: clipped(&hello.version, 64), run_id: clipped(&hello.run_id, 64) };
+        if let Some(session) = node.session.as_ref().filter(|session| session.hello.run_id != hello.run_id) {
             let by = SessionId { node: node_key, number: session.number };
             return Ok(Admission::Occupied { by, signals: session.signals.clone() });
         }
         self.sessions_started += 1;
         let (report_sender, reports) = watch::channel(None);
         let (signal_sender, signals) = mpsc::channel(1);
-        node.session = Some(Session {
-            number: self.sessions_started,
-            hello,
-            reports: report_sender,
-            signals: signal_sender,
-        });
+        node.session =
+            Some(Session { number: self.sessions_started, hello, reports: report_sender, signals: signal_sender });
         let newest = node.newest().cloned();
         self.replan(Owner::Node(node_key.clone()), Urgency::Bulk);
         Ok(Admission::Admitted {
@@ -115,28 +96,16 @@ impl Fleet {
         }
     }
 
-    pub fn publish(
-        &mut self,
-        id: &SessionId,
-        published: Arc<Published>,
-    ) -> Result<(), SessionError> {
+    pub fn publish(&mut self, id: &SessionId, published: Arc<Published>) -> Result<(), SessionError> {
         let node = self.nodes.get_mut(&id.node);
-        let node = node.filter(|node| {
-            node.session.as_ref().is_some_and(|session| session.number == id.number)
-        });
+        let node = node.filter(|node| node.session.as_ref().is_some_and(|session| session.number == id.number));
         let node = node.ok_or(SessionError::Superseded)?;
-        let (sent, held) = (
-            published.snapshot.revision,
-            node.newest().map_or(0, |newest| newest.snapshot.revision),
-        );
+        let (sent, held) = (published.snapshot.revision, node.newest().map_or(0, |newest| newest.snapshot.revision));
         if sent <= held {
             return Err(SessionError::OldRevision { sent, held });
         }
         node.incoming = Some(published);
-        self.replan(
-            Owner::Node(id.node.clone()),
-            if held == 0 { Urgency::Bulk } else { Urgency::Edit },
-        );
+        self.replan(Owner::Node(id.node.clone()), if held == 0 { Urgency::Bulk } else { Urgency::Edit });
         Ok(())
     }
 }

@@ -35,22 +35,13 @@ impl Published {
     pub fn restore(name: &NodeName, snapshot: Arc<Snapshot>) -> Self {
         let facts = read_facts(&snapshot.facts).unwrap_or_else(|_| Map::new().into());
         let grain = snapshot.grain.as_deref().and_then(|text| grain::parse(text).ok());
-        Self {
-            grains: grain::merge(name, facts, grain.unwrap_or_else(|| Map::new().into())),
-            snapshot,
-        }
+        Self { grains: grain::merge(name, facts, grain.unwrap_or_else(|| Map::new().into())), snapshot }
     }
 
     /// Takes in what an agent sent. Whatever is absent or unusable in it stays as it was in `previous`.
-    pub fn next(
-        name: &NodeName,
-        previous: Option<&Self>,
-        sent: granary_proto::Snapshot,
-        agent_version: &str,
-    ) -> Self {
-        let mut problems = Vec::from_iter(
-            (!sent.problem.is_empty()).then(|| clipped(&sent.problem, MAX_PROBLEM_CHARS)),
-        );
+    pub fn next(name: &NodeName, previous: Option<&Self>, sent: granary_proto::Snapshot, agent_version: &str) -> Self {
+        let mut problems =
+            Vec::from_iter((!sent.problem.is_empty()).then(|| clipped(&sent.problem, MAX_PROBLEM_CHARS)));
         let (facts_text, facts) = match read_facts(&sent.facts) {
             Ok(facts) => (sent.facts, facts),
             Err(fault) => {

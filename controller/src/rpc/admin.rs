@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use granary_pillar::{Glob, NodeName, Target};
 use granary_proto::{
-    CreateTokenRequest, CreateTokenResponse, ListNodesRequest, ListNodesResponse,
-    admin_server::Admin,
+    CreateTokenRequest, CreateTokenResponse, ListNodesRequest, ListNodesResponse, admin_server::Admin,
 };
 use granary_runtime::token::JoinToken;
 use jiff::Timestamp;
@@ -40,15 +39,10 @@ impl Admin for Services {
         let secret = granary_runtime::random_id().map_err(internal)?;
         let record = self.fleet.lock().add_token(&secret, token);
         self.fleet.saved(&[record]).await.map_err(Status::unavailable)?;
-        Ok(Response::new(CreateTokenResponse {
-            token: JoinToken { secret, pin: self.authority.pin() }.reveal(),
-        }))
+        Ok(Response::new(CreateTokenResponse { token: JoinToken { secret, pin: self.authority.pin() }.reveal() }))
     }
 
-    async fn list_nodes(
-        &self,
-        request: Request<ListNodesRequest>,
-    ) -> Result<Response<Self::ListNodesStream>, Status> {
+    async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Result<Response<Self::ListNodesStream>, Status> {
         let target = Target::glob(&request.get_ref().target).map_err(invalid)?;
         let fleet = self.fleet.lock();
         let nodes: Vec<_> = fleet.matching(&target).map(|node| describe(&fleet, node)).collect();
@@ -60,10 +54,9 @@ fn describe(fleet: &Fleet, node: &Node) -> granary_proto::Node {
     granary_proto::Node {
         name: node.name().to_string(),
         connected: node.is_connected(),
-        last_seen: node.last_seen().map(|at| prost_types::Timestamp {
-            seconds: at.as_second(),
-            nanos: at.subsec_nanosecond(),
-        }),
+        last_seen: node
+            .last_seen()
+            .map(|at| prost_types::Timestamp { seconds: at.as_second(), nanos: at.subsec_nanosecond() }),
         agent_version: node.agent_version().to_owned(),
         report: Some(fleet.report(node)),
     }

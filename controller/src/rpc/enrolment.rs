@@ -1,9 +1,7 @@
 //! `granary.v1.Enrolment`.
 
 use granary_pillar::NodeName;
-use granary_proto::{
-    JoinRequest, JoinResponse, RenewRequest, RenewResponse, enrolment_server::Enrolment,
-};
+use granary_proto::{JoinRequest, JoinResponse, RenewRequest, RenewResponse, enrolment_server::Enrolment};
 use tonic::{Request, Response, Status};
 
 use super::{Services, calling_node, internal, invalid};
@@ -21,10 +19,7 @@ impl Enrolment for Services {
         Ok(Response::new(JoinResponse { certificate }))
     }
 
-    async fn renew(
-        &self,
-        request: Request<RenewRequest>,
-    ) -> Result<Response<RenewResponse>, Status> {
+    async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
         let (name, key) = calling_node(&request)?;
         if !self.fleet.lock().honours(&name, &key) {
             return Err(SessionError::Revoked.into());

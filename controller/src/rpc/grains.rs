@@ -33,26 +33,20 @@ impl Grains for Services {
         request: Request<Streaming<PublishRequest>>,
     ) -> Result<Response<Self::PublishStream>, Status> {
         let (name, key) = calling_node(&request)?;
-        let origin =
-            request.extensions().get::<Origin>().map(|origin| origin.0.clone()).unwrap_or_default();
+        let origin = request.extensions().get::<Origin>().map(|origin| origin.0.clone()).unwrap_or_default();
         let mut inbound = request.into_inner();
-        let Some(PublishRequest { message: Some(Up::Hello(hello)) }) = inbound.message().await?
-        else {
+        let Some(PublishRequest { message: Some(Up::Hello(hello)) }) = inbound.message().await? else {
             return Err(Status::invalid_argument("a stream must open with Hello"));
         };
         let link = Link::open(self.fleet.clone(), name, &key, hello, origin, inbound).await?;
         let held = link.newest.as_ref().map(|newest| &newest.snapshot);
-        let welcome = held
-            .map(|held| Welcome { revision: held.revision, digest: held.digest.clone() })
-            .unwrap_or_default();
-        let rest = futures::stream::try_unfold(link, async |mut link| {
-            Ok(link.next().await?.map(|message| (message, link)))
-        });
+        let welcome =
+            held.map(|held| Welcome { revision: held.revision, digest: held.digest.clone() }).unwrap_or_default();
+        let rest =
+            futures::stream::try_unfold(link, async |mut link| Ok(link.next().await?.map(|message| (message, link))));
         let messages = futures::stream::iter([Ok(Down::Welcome(welcome))]).chain(rest);
         Ok(Response::new(
-            messages
-                .map(|message| message.map(|message| PublishResponse { message: Some(message) }))
-                .boxed(),
+            messages.map(|message| message.map(|message| PublishResponse { message: Some(message) })).boxed(),
         ))
     }
 }
@@ -132,18 +126,12 @@ impl Link {
     fn receive(&mut self, message: Option<Up>) -> Result<(), SessionError> {
         match message {
             Some(Up::Snapshot(snapshot)) => {
-                let published = Arc::new(Published::next(
-                    &self.name,
-                    self.newest.as_deref(),
-                    snapshot,
-                    &self.agent_version,
-                ));
+                let published =
+                    Arc::new(Published::next(&self.name, self.newest.as_deref(), snapshot, &self.agent_version));
                 self.fleet.lock().publish(&self.id, published.clone())?;
                 self.newest = Some(published);
             }
-            Some(Up::Alive(_)) => {
-                self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or_default())
-            }
+            Some(Up::Alive(_)) => self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or_default()),
             // A newer agent may say things that this release has no use for.
             Some(Up::Hello(_)) | None => {}
         }
@@ -160,7 +148,6 @@ impl Drop for Link {
 
 async fn answers_probe(signals: &mpsc::Sender<Signal>) -> bool {
     let (answer, answered) = oneshot::channel();
-    let probe =
-        async { signals.send(Signal::Probe(answer)).await.is_ok() && answered.await.is_ok() };
+    let probe = async { signals.send(Signal::Probe(answer)).await.is_ok() && answered.await.is_ok() };
     timeout(PROBE_TIMEOUT, probe).await.unwrap_or(false)
 }

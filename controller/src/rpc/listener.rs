@@ -48,26 +48,16 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 pub async fn serve_socket(listener: UnixListener, routes: Routes) {
     loop {
         if let Some((stream, _)) = accepted(listener.accept().await).await {
-            tokio::spawn(serve(
-                stream,
-                Peer::Admin { until: None },
-                Origin("the admin socket".into()),
-                routes.clone(),
-            ));
+            tokio::spawn(serve(stream, Peer::Admin { until: None }, Origin("the admin socket".into()), routes.clone()));
         }
     }
 }
 
-pub async fn serve_tls(
-    listener: TcpListener,
-    authority: Arc<Authority>,
-    routes: Routes,
-) -> anyhow::Result<()> {
+pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, routes: Routes) -> anyhow::Result<()> {
     let acceptor = tls::acceptor(authority)?;
     let (places, crowded) = (Arc::new(Semaphore::new(MAX_STRANGERS)), Arc::new(Notify::new()));
     loop {
-        let Ok(place) = timeout(Duration::from_millis(100), places.clone().acquire_owned()).await
-        else {
+        let Ok(place) = timeout(Duration::from_millis(100), places.clone().acquire_owned()).await else {
             crowded.notify_waiters();
             continue;
         };
@@ -94,13 +84,7 @@ struct Stranger {
 }
 
 impl Stranger {
-    async fn greet(
-        self,
-        stream: TcpStream,
-        address: SocketAddr,
-        acceptor: TlsAcceptor,
-        routes: Routes,
-    ) {
+    async fn greet(self, stream: TcpStream, address: SocketAddr, acceptor: TlsAcceptor, routes: Routes) {
         let origin = Origin(address.ip().to_canonical().to_string());
         let identify = async {
             stream.set_nodelay(true).ok()?;

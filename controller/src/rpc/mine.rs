@@ -28,9 +28,8 @@ impl Mine for Services {
             });
             in_parts(encoded, |encoded| GetResponse { encoded, ..GetResponse::default() })
         } else {
-            let nodes = matched.map(|(node, published)| Struct {
-                fields: [(node, to_protobuf(&published.grains))].into(),
-            });
+            let nodes =
+                matched.map(|(node, published)| Struct { fields: [(node, to_protobuf(&published.grains))].into() });
             in_parts(nodes, |nodes| GetResponse {
                 nodes: nodes.into_iter().flat_map(|node| node.fields).collect(),
                 ..GetResponse::default()
@@ -43,17 +42,13 @@ fn to_protobuf(value: &Value) -> prost_types::Value {
     let kind = match value.typed() {
         Typed::Null => Kind::NullValue(0),
         Typed::Bool(value) => Kind::BoolValue(value),
-        Typed::Int(number) if number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => {
-            Kind::NumberValue(number as f64)
-        }
+        Typed::Int(number) if number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => Kind::NumberValue(number as f64),
         Typed::Float(number) if number.is_finite() => Kind::NumberValue(number),
         // The other numbers have no exact JSON form, so they keep their spelling.
         Typed::Int(_) | Typed::Float(_) | Typed::Text(_) => {
             Kind::StringValue(value.as_text().unwrap_or_default().to_owned())
         }
-        Typed::List(items) => {
-            Kind::ListValue(ListValue { values: items.iter().map(to_protobuf).collect() })
-        }
+        Typed::List(items) => Kind::ListValue(ListValue { values: items.iter().map(to_protobuf).collect() }),
         Typed::Map(map) => Kind::StructValue(Struct {
             fields: map.iter().map(|(key, value)| (key.to_string(), to_protobuf(value))).collect(),
         }),

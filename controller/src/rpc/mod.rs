@@ -11,8 +11,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use granary_pillar::NodeName;
 use granary_proto::{
-    admin_server::AdminServer, enrolment_server::EnrolmentServer, grains_server::GrainsServer,
-    mine_server::MineServer,
+    admin_server::AdminServer, enrolment_server::EnrolmentServer, grains_server::GrainsServer, mine_server::MineServer,
 };
 pub use listener::{bind, serve_socket, serve_tls};
 use prost::Message;
@@ -43,16 +42,14 @@ impl Services {
                 .register_encoded_file_descriptor_set(granary_proto::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
-        Ok(Routes::new(
-            EnrolmentServer::new(self.clone()).max_decoding_message_size(MAX_JOIN_BYTES),
-        )
-        .add_service(GrainsServer::new(self.clone()).max_decoding_message_size(MAX_SNAPSHOT_BYTES))
-        .add_service(MineServer::new(self.clone()))
-        .add_service(AdminServer::new(self.clone()))
-        .add_service(tonic_health::server::health_reporter().1)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .prepare())
+        Ok(Routes::new(EnrolmentServer::new(self.clone()).max_decoding_message_size(MAX_JOIN_BYTES))
+            .add_service(GrainsServer::new(self.clone()).max_decoding_message_size(MAX_SNAPSHOT_BYTES))
+            .add_service(MineServer::new(self.clone()))
+            .add_service(AdminServer::new(self.clone()))
+            .add_service(tonic_health::server::health_reporter().1)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?)
+            .prepare())
     }
 }
 
@@ -65,9 +62,7 @@ fn authorize(peer: &Peer, path: &str) -> Result<(), Status> {
         Peer::Anonymous if path == "/granary.v1.Enrolment/Join" => Ok(()),
         Peer::Anonymous => Err(Status::unauthenticated("this call needs a client certificate")),
         Peer::Node { .. } if is_for_nodes => Ok(()),
-        Peer::Node { .. } => {
-            Err(Status::permission_denied("this call needs an admin certificate, not a node's"))
-        }
+        Peer::Node { .. } => Err(Status::permission_denied("this call needs an admin certificate, not a node's")),
         Peer::Admin { until: Some(until) } if *until < SystemTime::now() => {
             Err(Status::unauthenticated("the admin certificate has expired"))
         }

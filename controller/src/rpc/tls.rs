@@ -18,9 +18,8 @@ pub fn acceptor(authority: Arc<Authority>) -> anyhow::Result<TlsAcceptor> {
     let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone())?;
     // A node that is joining has no certificate yet. `authorize` keeps it to that one call.
-    let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
-        .allow_unauthenticated()
-        .build()?;
+    let clients =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).allow_unauthenticated().build()?;
     let current = Mutex::new(issue(&authority)?);
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])?

@@ -61,17 +61,11 @@ impl Cluster {
         })
     }
 
-    async fn put(
-        &self,
-        Job { key: id, owner, want }: &Job<ObjectId>,
-        live: Option<Live>,
-    ) -> Result<(), Attempt> {
+    async fn put(&self, Job { key: id, owner, want }: &Job<ObjectId>, live: Option<Live>) -> Result<(), Attempt> {
         if let Some(live) = &live {
             if let Some(maker) = self.other_maker(live, owner) {
-                let remedy = format!(
-                    "choose another name, or have an operator run `granary adopt {}/{}`",
-                    id.kind, id.name
-                );
+                let remedy =
+                    format!("choose another name, or have an operator run `granary adopt {}/{}`", id.kind, id.name);
                 return Err(Failure::Foreign(format!("{id} exists and {maker}: {remedy}")).into());
             }
             if live.terminating {
@@ -81,8 +75,8 @@ impl Cluster {
                 return Ok(());
             }
         }
-        let object = serde_json::from_str(want.manifest.json.get())
-            .map_err(|error| Failure::Refused(error.to_string()))?;
+        let object =
+            serde_json::from_str(want.manifest.json.get()).map_err(|error| Failure::Refused(error.to_string()))?;
         let apply = Apply {
             expect: live.as_ref().map_or(Expect::Absent, |live| Expect::Uid(&live.uid)),
             take_over: live.as_ref().is_some_and(|live| live.hand_edited),
@@ -106,9 +100,7 @@ impl Cluster {
 
     async fn remove(&self, Job { key: id, owner, .. }: &Job<ObjectId>) -> Result<(), Failure> {
         // Asked afresh: an object that the watch has not shown yet would otherwise be left behind for good.
-        let Some(live) =
-            self.look_up(id).await?.filter(|live| self.other_maker(live, owner).is_none())
-        else {
+        let Some(live) = self.look_up(id).await?.filter(|live| self.other_maker(live, owner).is_none()) else {
             return Ok(());
         };
         if !live.terminating {
@@ -136,16 +128,9 @@ impl Cluster {
     }
 
     async fn look_up(&self, id: &ObjectId) -> Result<Option<Live>, Failure> {
-        let live = self
-            .api
-            .get(&Address::of(id))
-            .await
-            .map_err(|error| failure(id, &error))?
-            .map(Live::of);
+        let live = self.api.get(&Address::of(id)).await.map_err(|error| failure(id, &error))?.map(Live::of);
         self.cache.lock().objects.remove(id);
-        if let Some(live) =
-            live.as_ref().filter(|live| live.instance.as_ref() == Some(&self.instance))
-        {
+        if let Some(live) = live.as_ref().filter(|live| live.instance.as_ref() == Some(&self.instance)) {
             self.cache.lock().observe(id, live.clone());
         }
         Ok(live)
@@ -162,11 +147,9 @@ impl Cluster {
     }
 
     async fn watch(self: Arc<Self>, kind: Kind) {
-        let config =
-            watcher::Config::default().labels(&format!("{INSTANCE_LABEL}={}", self.instance));
+        let config = watcher::Config::default().labels(&format!("{INSTANCE_LABEL}={}", self.instance));
         let mut events = std::pin::pin!(watcher(self.api.all(kind), config));
-        let backoff =
-            || granary_runtime::backoff(Duration::from_millis(100), Duration::from_secs(2));
+        let backoff = || granary_runtime::backoff(Duration::from_millis(100), Duration::from_secs(2));
         let (mut delays, mut last_fault) = (backoff(), String::new());
         let mut listed = HashMap::new();
         while let Some(event) = events.next().await {
@@ -192,11 +175,7 @@ impl Cluster {
                     self.work.recheck(&id, Urgency::Edit);
                 }
                 Err(error) => {
-                    let fault = format!(
-                        "cannot watch the cluster's {}: {}",
-                        kind.plural(),
-                        api::root_cause(&error)
-                    );
+                    let fault = format!("cannot watch the cluster's {}: {}", kind.plural(), api::root_cause(&error));
                     if fault != last_fault {
                         self.report_watch_fault(kind, &fault);
                         last_fault = fault;
@@ -242,11 +221,7 @@ fn failure(id: &ObjectId, error: &ApiError) -> Failure {
 
 fn sighting(kind: Kind, object: DynamicObject) -> (ObjectId, Live) {
     let DynamicObject { metadata, data: mut content, .. } = object;
-    let id = ObjectId {
-        kind,
-        namespace: metadata.namespace.clone(),
-        name: metadata.name.clone().unwrap_or_default(),
-    };
+    let id = ObjectId { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
     content["metadata"] = serde_json::to_value(metadata).unwrap_or_default();
     (id, Live::of(content))
 }

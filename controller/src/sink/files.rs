@@ -40,9 +40,7 @@ impl Files {
     }
 
     fn carry_out(&self, Job { key: path, owner, want }: &Job<String>) -> Result<(), Failure> {
-        self.subfolders
-            .lock()
-            .extend(path.match_indices('/').map(|(end, _)| path[..end].to_owned()));
+        self.subfolders.lock().extend(path.match_indices('/').map(|(end, _)| path[..end].to_owned()));
         let changed = if want.present {
             self.folder.write(path, &want.manifest)
         } else {
@@ -73,8 +71,7 @@ impl Files {
     }
 
     fn watch(&self, reshaped: Arc<tokio::sync::Notify>) -> anyhow::Result<RecommendedWatcher> {
-        let cannot_watch =
-            || format!("cannot watch {} for changes by others", self.folder.root().display());
+        let cannot_watch = || format!("cannot watch {} for changes by others", self.folder.root().display());
         self.folder.open().with_context(cannot_watch)?;
         let root = self.folder.root().canonicalize().with_context(cannot_watch)?;
         let (work, folders, prefix) = (self.work.clone(), self.subfolders.clone(), root.clone());
@@ -82,9 +79,7 @@ impl Files {
             let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
                 return reshaped.notify_one();
             };
-            for path in
-                event.paths.iter().filter_map(|path| path.strip_prefix(&prefix).ok()?.to_str())
-            {
+            for path in event.paths.iter().filter_map(|path| path.strip_prefix(&prefix).ok()?.to_str()) {
                 // Moving a folder away gives no event for the files in it.
                 if path.is_empty() || (event.kind.is_modify() && folders.lock().contains(path)) {
                     reshaped.notify_one();
@@ -92,10 +87,8 @@ impl Files {
                 work.recheck(&path.to_owned(), Urgency::Bulk);
             }
         };
-        let kinds = EventKindMask::CREATE
-            | EventKindMask::REMOVE
-            | EventKindMask::MODIFY_NAME
-            | EventKindMask::ACCESS_CLOSE;
+        let kinds =
+            EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME | EventKindMask::ACCESS_CLOSE;
         let config = notify::Config::default().with_event_kinds(kinds).with_follow_symlinks(false);
         let mut watcher = RecommendedWatcher::new(on_event, config).with_context(cannot_watch)?;
         watcher.watch(&root, RecursiveMode::Recursive).with_context(cannot_watch)?;

@@ -50,9 +50,7 @@ impl Folder {
         match read(&root, path, text.len()).map_err(failed)? {
             Some((found, true)) if found == text.as_bytes() => return Ok(false),
             Some((found, _)) => {
-                if let Some(instance) =
-                    file_instance(&found).filter(|instance| *instance != self.instance)
-                {
+                if let Some(instance) = file_instance(&found).filter(|instance| *instance != self.instance) {
                     return Err(FolderError::OtherInstance {
                         path: self.root.join(path),
                         instance: instance.to_owned(),
@@ -70,9 +68,8 @@ impl Folder {
         let text = manifest.file_text(&self.instance);
         let remove = || {
             let root = self.open()?;
-            let ours = read(&root, path, text.len())?.is_some_and(|(found, _)| {
-                found == text.as_bytes() || file_instance(&found) == Some(&self.instance)
-            });
+            let ours = read(&root, path, text.len())?
+                .is_some_and(|(found, _)| found == text.as_bytes() || file_instance(&found) == Some(&self.instance));
             if ours {
                 root.remove_file(path)?;
             }
@@ -101,10 +98,8 @@ fn read(root: &Dir, path: &str, expected_len: usize) -> io::Result<Option<(Vec<u
     if !metadata.is_file() {
         return Ok(None);
     }
-    let file = root.open_with(
-        path,
-        OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()),
-    )?;
+    let file =
+        root.open_with(path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))?;
     let mut found = Vec::with_capacity(expected_len + 1);
     file.take(expected_len as u64 + 256).read_to_end(&mut found)?;
     Ok(Some((found, metadata.permissions().mode() & 0o007 == 0)))
@@ -113,10 +108,7 @@ fn read(root: &Dir, path: &str, expected_len: usize) -> io::Result<Option<(Vec<u
 fn replace(root: &Dir, path: &str, content: &[u8]) -> io::Result<()> {
     let (parent, name) = path.rsplit_once('/').unwrap_or((".", path));
     let folder = root.open_dir(parent).or_else(|_| {
-        root.create_dir_with(
-            parent,
-            cap_std::fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE),
-        )?;
+        root.create_dir_with(parent, cap_std::fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE))?;
         root.open_dir(parent)
     })?;
     let mut file = TempFile::new(&folder)?;

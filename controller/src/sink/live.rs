@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use granary_render::{
-    DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION, ObjectId,
-};
+use granary_render::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION, ObjectId};
 use serde_json::Value;
 
 use crate::api::drift;
@@ -32,10 +30,7 @@ impl Live {
         let metadata = &object["metadata"];
         let mut live = Self {
             uid: text(&metadata["uid"]).unwrap_or_default(),
-            version: metadata["resourceVersion"]
-                .as_str()
-                .and_then(|version| version.parse().ok())
-                .unwrap_or_default(),
+            version: metadata["resourceVersion"].as_str().and_then(|version| version.parse().ok()).unwrap_or_default(),
             instance: text(&metadata["labels"][INSTANCE_LABEL]),
             owner: text(&metadata["annotations"][OWNER_ANNOTATION]),
             digest: text(&metadata["annotations"][DIGEST_ANNOTATION]),
@@ -51,19 +46,14 @@ impl Live {
 
     /// Whether there is nothing to apply.
     pub fn matches(&self, manifest: &Manifest) -> bool {
-        let holds_all = || match (
-            serde_json::from_str(manifest.json.get()),
-            serde_json::from_str(&self.content),
-        ) {
+        let holds_all = || match (serde_json::from_str(manifest.json.get()), serde_json::from_str(&self.content)) {
             (Ok(mut wanted), Ok(live)) => {
                 drift::strip_bookkeeping(&mut wanted);
                 drift::contains(&live, &wanted)
             }
             _ => false,
         };
-        self.digest.as_ref() == Some(&manifest.digest)
-            && !self.hand_edited
-            && (self.settled || holds_all())
+        self.digest.as_ref() == Some(&manifest.digest) && !self.hand_edited && (self.settled || holds_all())
     }
 
     fn same_content(&self, other: &Self) -> bool {

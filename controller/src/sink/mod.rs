@@ -25,16 +25,11 @@ impl Sinks {
     /// Makes `ledger` all that the sinks look after for `owner`.
     pub fn follow(&self, owner: &Owner, ledger: &Ledger, urgency: Urgency) {
         let entries = || ledger.values().flat_map(|account| &account.entries);
-        let files =
-            entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
+        let files = entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
         self.files.work.assign(owner, files, urgency);
         if let Some(cluster) = &self.cluster {
             let objects = entries().filter(|entry| entry.manifest.apply);
-            cluster.work.assign(
-                owner,
-                objects.map(|entry| (entry.manifest.id.clone(), Want::of(entry))),
-                urgency,
-            );
+            cluster.work.assign(owner, objects.map(|entry| (entry.manifest.id.clone(), Want::of(entry))), urgency);
         }
     }
 
@@ -43,7 +38,6 @@ impl Sinks {
         let want = Want::of(entry);
         let file = entry.manifest.path.as_ref().map(|path| self.files.work.progress(path, &want));
         let cluster = self.cluster.as_ref().filter(|_| entry.manifest.apply);
-        file.into_iter()
-            .chain(cluster.map(|cluster| cluster.work.progress(&entry.manifest.id, &want)))
+        file.into_iter().chain(cluster.map(|cluster| cluster.work.progress(&entry.manifest.id, &want)))
     }
 }

@@ -131,8 +131,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         let mut keys = Vec::new();
         for (key, want) in wants {
             dropped.remove(&key);
-            if !state.slots.get(&key).is_some_and(|slot| slot.owner == *owner && slot.want == want)
-            {
+            if !state.slots.get(&key).is_some_and(|slot| slot.owner == *owner && slot.want == want) {
                 let slot = Slot {
                     owner: owner.clone(),
                     want,
@@ -159,11 +158,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
 
     pub fn progress(&self, key: &K, want: &Want) -> Progress {
         let state = self.state.lock();
-        state
-            .slots
-            .get(key)
-            .filter(|slot| slot.want == *want)
-            .map_or(Progress::Pending, |slot| slot.progress.clone())
+        state.slots.get(key).filter(|slot| slot.want == *want).map_or(Progress::Pending, |slot| slot.progress.clone())
     }
 
     /// Has a key looked at again, because the world may have moved.
@@ -213,9 +208,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
             Err(failure) => {
                 let lasting = matches!(failure, Failure::Refused(_) | Failure::Foreign(_));
                 let longest = if lasting { LONGEST_RETRY_AFTER_REFUSAL } else { LONGEST_RETRY };
-                let delay = granary_runtime::backoff(FIRST_RETRY, longest)
-                    .nth(slot.failures)
-                    .unwrap_or(longest);
+                let delay = granary_runtime::backoff(FIRST_RETRY, longest).nth(slot.failures).unwrap_or(longest);
                 slot.failures = (slot.failures + 1).min(16);
                 tokio::spawn(self.clone().retry(key.clone(), slot.retry, delay));
             }
@@ -259,8 +252,7 @@ impl<K: Clone + Eq + Hash> State<K> {
                 && let Some(key) = self.queues[urgency as usize].pop_front()
             {
                 // A key that is running now returns to its queue when that run finishes.
-                if let Some(slot) =
-                    self.slots.get_mut(&key).filter(|slot| slot.queued == Some(urgency))
+                if let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.queued == Some(urgency))
                     && self.running.insert(key.clone())
                 {
                     slot.queued = None;

@@ -66,8 +66,7 @@ pub enum Record {
 impl Record {
     pub fn decode(key: &Key, json: &[u8]) -> anyhow::Result<Self> {
         // Only the place is told, because serde's message may quote a secret.
-        serde_json::from_slice(json)
-            .or_else(|error| bail!("the record {key} is damaged at byte {}", error.column()))
+        serde_json::from_slice(json).or_else(|error| bail!("the record {key} is damaged at byte {}", error.column()))
     }
 }
 

@@ -34,8 +34,7 @@ impl Sqlite {
     fn read(&self) -> anyhow::Result<Vec<(Key, Record)>> {
         let connection = self.connection.lock();
         let mut statement = connection.prepare("SELECT key, json FROM records")?;
-        let rows: Vec<(String, String)> =
-            statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        let rows: Vec<(String, String)> = statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
         rows.into_par_iter()
             .map(|(key, json)| {
                 let key = key.parse()?;
@@ -95,9 +94,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
              COMMIT"
         ))?,
         FORMAT => {}
-        newer => bail!(
-            "it has format {newer} and this release reads {FORMAT}: run the release that wrote it"
-        ),
+        newer => bail!("it has format {newer} and this release reads {FORMAT}: run the release that wrote it"),
     }
     Ok(connection)
 }

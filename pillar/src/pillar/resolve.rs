@@ -102,8 +102,7 @@ impl<'a> Resolver<'a> {
         } else if self.chain.len() > MAX_DEPTH {
             return Err(ReferenceFault::TooDeep);
         }
-        let target = match self.find(&path)?.or_else(|| self.defaults.at(&path).map(Found::Default))
-        {
+        let target = match self.find(&path)?.or_else(|| self.defaults.at(&path).map(Found::Default)) {
             Some(target) => target,
             None if path == "linux:system:name" => return Err(ReferenceFault::NoNode),
             None => return Err(ReferenceFault::Undefined),
@@ -162,13 +161,11 @@ impl<'a> Resolver<'a> {
         for part in parts {
             match part {
                 Part::Text(text) => joined.push_str(text),
-                Part::Reference(path) => {
-                    self.follow(path, Purpose::Value, |resolver, target| {
-                        let value = resolver.value_of(target)?;
-                        joined.push_str(value.as_text().ok_or(ReferenceFault::NotText)?);
-                        Ok(())
-                    })?
-                }
+                Part::Reference(path) => self.follow(path, Purpose::Value, |resolver, target| {
+                    let value = resolver.value_of(target)?;
+                    joined.push_str(value.as_text().ok_or(ReferenceFault::NotText)?);
+                    Ok(())
+                })?,
             }
         }
         Ok(joined)

@@ -16,8 +16,7 @@ fn any_text() -> impl Strategy<Value = String> {
 }
 
 fn any_tree() -> impl Strategy<Value = Value> {
-    let leaf =
-        prop_oneof![any_text().prop_map(Value::from), any_text().prop_map(|t| scalar::plain(&t))];
+    let leaf = prop_oneof![any_text().prop_map(Value::from), any_text().prop_map(|t| scalar::plain(&t))];
     leaf.prop_recursive(4, 32, 4, |inner| {
         let entry = (any_text().prop_map(Into::into), inner.clone());
         prop_oneof![

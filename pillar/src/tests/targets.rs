@@ -54,9 +54,7 @@ fn a_target_is_one_or_more_globs() {
     let selected = |target| {
         let target = Target::glob(target).unwrap();
         let nodes = ["db1.lab", "db2.lab", "web"].into_iter();
-        nodes
-            .filter(|node| target.matches(&node.parse().unwrap(), &Value::Null))
-            .collect::<Vec<_>>()
+        nodes.filter(|node| target.matches(&node.parse().unwrap(), &Value::Null)).collect::<Vec<_>>()
     };
     assert_eq!(selected("db1*, web"), ["db1.lab", "web"]);
     assert_eq!(selected("db[1,2]*"), ["db1.lab", "db2.lab"]);

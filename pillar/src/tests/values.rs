@@ -33,8 +33,7 @@ fn unquoted_scalars_have_salts_types_and_their_own_spelling() {
 
 #[test]
 fn near_misses_are_text() {
-    for text in "y n yEs 089 0o7 0x 1e3 1.0e3 -.5 . 1.2.3 12:60 01:30 2024-01-31 _1 inf".split(' ')
-    {
+    for text in "y n yEs 089 0o7 0x 1e3 1.0e3 -.5 . 1.2.3 12:60 01:30 2024-01-31 _1 inf".split(' ') {
         assert_eq!(tree(text), text.into());
     }
 }

@@ -52,8 +52,7 @@ impl<'a> Loader<'a> {
         let next = self.parser.next().transpose().map_err(|error| self.syntax_error(&error))?;
         Ok(next.and_then(|(event, span)| {
             self.line = span.start.line();
-            (!matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. }))
-                .then_some(event)
+            (!matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })).then_some(event)
         }))
     }
 
@@ -67,12 +66,8 @@ impl<'a> Loader<'a> {
                 scalar(value, *style, tag).ok_or_else(|| self.error(Fault::Tag))?
             }
             _ if depth == MAX_DEPTH => return Err(self.error(Fault::TooDeep)),
-            (Event::SequenceStart { style, .. }, None | Some("seq")) => {
-                self.list(*style, depth + 1)?
-            }
-            (Event::MappingStart { style, .. }, None | Some("map")) => {
-                self.map(*style, depth + 1)?
-            }
+            (Event::SequenceStart { style, .. }, None | Some("seq")) => self.list(*style, depth + 1)?,
+            (Event::MappingStart { style, .. }, None | Some("map")) => self.map(*style, depth + 1)?,
             _ => return Err(self.error(Fault::Tag)),
         };
         if let Some(anchor) = anchor {
@@ -176,10 +171,7 @@ impl<'a> Loader<'a> {
 
 fn tab_indented_lines(text: &str) -> Vec<usize> {
     let lines = text.lines().zip(1..);
-    lines
-        .filter(|(text, _)| text.trim_start_matches(' ').starts_with('\t'))
-        .map(|(_, line)| line)
-        .collect()
+    lines.filter(|(text, _)| text.trim_start_matches(' ').starts_with('\t')).map(|(_, line)| line).collect()
 }
 
 /// A core tag's name, such as `str`. Any other tag has the empty name.
@@ -194,9 +186,7 @@ fn scalar(spelling: &str, style: ScalarStyle, tag: Option<&str>) -> Option<Value
         None if matches!(style, ScalarStyle::Plain { .. }) => Some(scalar::plain(spelling)),
         None | Some("str") => Some(spelling.into()),
         Some("null") => Some(Value::Null),
-        Some("bool" | "int" | "float") => {
-            scalar::literal(spelling).map(|_| Value::Literal(spelling.into()))
-        }
+        Some("bool" | "int" | "float") => scalar::literal(spelling).map(|_| Value::Literal(spelling.into())),
         Some(_) => None,
     }
 }

@@ -3,18 +3,13 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, NodeAffinity, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec,
-    PodTemplateSpec,
+    Affinity, NodeAffinity, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PodTemplateSpec,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::model::{Pod, non_empty};
 
-pub(super) fn template(
-    pod: Pod,
-    labels: BTreeMap<String, String>,
-    pin: Option<&[String]>,
-) -> PodTemplateSpec {
+pub(super) fn template(pod: Pod, labels: BTreeMap<String, String>, pin: Option<&[String]>) -> PodTemplateSpec {
     let spec = PodSpec {
         containers: pod.containers,
         volumes: non_empty(pod.volumes),
@@ -43,9 +38,7 @@ fn pinned_to(nodes: &[String]) -> Affinity {
         match_expressions: None,
     };
     let required = NodeSelector { node_selector_terms: nodes.iter().map(term).collect() };
-    let node_affinity = NodeAffinity {
-        required_during_scheduling_ignored_during_execution: Some(required),
-        ..Default::default()
-    };
+    let node_affinity =
+        NodeAffinity { required_during_scheduling_ignored_during_execution: Some(required), ..Default::default() };
     Affinity { node_affinity: Some(node_affinity), ..Default::default() }
 }

@@ -6,9 +6,7 @@ use ring::digest::SHA256;
 use serde::Serialize;
 
 use super::Origin;
-use crate::{
-    DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, MANAGED_BY_LABEL, Manifest, OWNER_ANNOTATION, ObjectId,
-};
+use crate::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, MANAGED_BY_LABEL, Manifest, OWNER_ANNOTATION, ObjectId};
 
 /// 128 bits, so that not even a node that tries can find two objects with one digest.
 const DIGEST_BYTES: usize = 16;

@@ -9,12 +9,7 @@ use crate::model::non_empty;
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, IMAGE_PART};
 
-pub(super) fn container(
-    name: &str,
-    field: Field<'_>,
-    volumes: &Volumes,
-    ports: &mut PodPorts,
-) -> Option<Container> {
+pub(super) fn container(name: &str, field: Field<'_>, volumes: &Volumes, ports: &mut PodPorts) -> Option<Container> {
     field.check(name, &DNS_LABEL);
     field.table(|table| {
         Some(Container {

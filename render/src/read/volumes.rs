@@ -56,8 +56,7 @@ impl Volumes {
     fn declared_name<'a>(&self, field: Field<'a>) -> Option<&'a str> {
         let name = field.text()?;
         if !self.declared.contains(name) {
-            field
-                .refuse(format_args!("add `{}` under `volume`, or fix this name", Printable(name)));
+            field.refuse(format_args!("add `{}` under `volume`, or fix this name", Printable(name)));
         }
         Some(name)
     }

@@ -73,8 +73,7 @@ fn only_an_empty_map_means_nothing_to_run() {
     for grain in ["{}", "service: {}", "services: {a: {}}", "{services: {}, configmap: {}}"] {
         assert_eq!(render(grain), Rendering::default(), "{grain}");
     }
-    for grain in ["~", "[]", "services:", "services: []", "servcie: {}", "Services: {}", "pool: {}"]
-    {
+    for grain in ["~", "[]", "services:", "services: []", "servcie: {}", "Services: {}", "pool: {}"] {
         assert_eq!(render(grain).faults.len(), 1, "{grain}");
     }
     for grain in ["service:", "service: a", "service: []"] {

@@ -75,8 +75,7 @@ pub fn read_finished(path: &Path, limit: usize) -> Result<String, ReadError> {
     if bytes.len() > limit {
         return Err(ReadError::TooLarge(path.into(), limit));
     }
-    String::from_utf8(bytes)
-        .map_err(|error| ReadError::Io(path.into(), io::Error::other(error.utf8_error())))
+    String::from_utf8(bytes).map_err(|error| ReadError::Io(path.into(), io::Error::other(error.utf8_error())))
 }
 
 /// The version of a file that nobody is writing. If it is the same before and after other code has
@@ -85,10 +84,7 @@ pub fn finished_version(path: &Path) -> Result<Version, ReadError> {
     with_finished(path, |_, version| Ok(version))
 }
 
-fn with_finished<T>(
-    path: &Path,
-    read: impl Fn(&File, Version) -> io::Result<T>,
-) -> Result<T, ReadError> {
+fn with_finished<T>(path: &Path, read: impl Fn(&File, Version) -> io::Result<T>) -> Result<T, ReadError> {
     let failed = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => ReadError::Missing(path.into()),
         _ => ReadError::Io(path.into(), error),
@@ -134,13 +130,11 @@ fn take_read_lease(file: &File) -> io::Result<()> {
 }
 
 fn is_remote(file: &File) -> bool {
-    rustix::fs::fstatfs(file)
-        .is_ok_and(|system| NETWORK_FILE_SYSTEMS.contains(&(system.f_type as u32)))
+    rustix::fs::fstatfs(file).is_ok_and(|system| NETWORK_FILE_SYSTEMS.contains(&(system.f_type as u32)))
 }
 
 pub(super) fn has_open_write(path: &Path) -> bool {
-    let last_write =
-        path.canonicalize().ok().and_then(|path| OPEN_WRITES.lock().get(&path).copied());
+    let last_write = path.canonicalize().ok().and_then(|path| OPEN_WRITES.lock().get(&path).copied());
     last_write.is_some_and(|at| at.elapsed() < WRITER_PATIENCE)
 }
 

@@ -37,13 +37,8 @@ impl Plan {
                 continue;
             }
             let entries = fs::read_dir(&target).into_iter().flatten().flatten();
-            let leading_on =
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
-            queue.extend(
-                leading_on
-                    .filter(|entry| !is_scratch(&entry.file_name()))
-                    .map(|entry| entry.path()),
-            );
+            let leading_on = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+            queue.extend(leading_on.filter(|entry| !is_scratch(&entry.file_name())).map(|entry| entry.path()));
         }
         plan
     }
