@@ -84,7 +84,8 @@ enum Failure {
 /// The agent's side of all its connections.
 pub struct Connection {
     pub node: String,
-    pub controllers: Vec<String>,
+    /// Looked at before each round, so a change does not end an open stream.
+    pub controllers: watch::Receiver<Vec<String>>,
     pub token: TokenSource,
     pub identity_file: IdentityFile,
     pub publisher: Publisher,
@@ -98,7 +99,13 @@ impl Connection {
     pub async fn maintain(mut self) -> Infallible {
         let mut pauses = backoff(FIRST_PAUSE, LONGEST_PAUSE);
         loop {
-            for address in self.controllers.clone() {
+            let controllers = self.controllers.borrow().clone();
+            self.attempt.send_if_modified(|attempt| {
+                let before = attempt.failures.len();
+                attempt.failures.retain(|failure| controllers.iter().any(|address| failure.starts_with(address)));
+                attempt.failures.len() < before
+            });
+            for address in controllers {
                 let mut connected_at = None;
                 let failure = loop {
                     if let Err(failure) = self.visit(&address, &mut connected_at).await {

@@ -9,11 +9,13 @@
 //!
 //! - `source` turns the host's [`facts`], the pillar and the grain file into snapshots.
 //! - [`stream`] carries the latest snapshot over one connection, and knows nothing of files.
-//! - `connection` goes round the controllers, and joins and renews the `identity` as needed.
+//! - `connection` goes round the `controllers`, and joins and renews the `identity` as needed.
 //! - [`status`] answers `granary-agent status` over a socket in the state folder.
-//! - [`run`] wires them together.
+//! - [`run`] wires them together. [`check`] reads the same files offline.
 
+pub mod check;
 mod connection;
+mod controllers;
 pub mod facts;
 mod identity;
 pub mod run;
@@ -23,3 +25,6 @@ pub mod stream;
 
 /// Where the agent keeps its identity and its status socket, unless told otherwise.
 const DEFAULT_STATE_DIR: &str = "/var/lib/granary-agent";
+
+/// The grain file, unless told otherwise.
+const DEFAULT_GRAIN_FILE: &str = "/etc/salt/grains.d/kubernetes";

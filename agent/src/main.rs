@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use granary_agent::{run, status};
+use granary_agent::{check, run, status};
 use granary_runtime::process;
 
 /// Publishes the services that this node declares to the Granary controller
@@ -20,6 +20,8 @@ enum Command {
     Run(run::Options),
     /// Show what became of each service of this node
     Status(status::Options),
+    /// Print the grain that a pillar or a grain file gives, or why it cannot be read; nothing is written or sent
+    Check(check::Options),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +33,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let result = match command {
         Command::Run(options) => runtime.block_on(run::run(options)),
         Command::Status(options) => runtime.block_on(status::show(options)),
+        Command::Check(options) => check::run(options),
     };
     // A name look-up or a read that hangs must not hold up the exit.
     runtime.shutdown_background();

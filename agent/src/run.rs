@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use granary_pillar::NodeName;
-use granary_runtime::{files, logging::LogOptions, process, tls};
+use granary_runtime::{files, logging::LogOptions, process};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,
@@ -13,6 +13,7 @@ use tracing::info;
 
 use crate::{
     connection::{Connection, TokenSource},
+    controllers::address,
     identity::IdentityFile,
     source::{Files, Source},
     status::{self, server::Observer},
@@ -25,8 +26,8 @@ const QUEUED_REREADS: usize = 16;
 /// The options of `granary-agent run`. It is not `Debug`, since it holds the token.
 #[derive(clap::Args)]
 pub struct Options {
-    /// The controller; with several, the agent uses the first that answers. The port defaults to 7465
-    #[arg(long, env = "GRANARY_CONTROLLER", required = true, value_delimiter = ',', value_parser = address, value_name = "HOST:PORT")]
+    /// The controller; with several, the agent uses the first that answers. The port defaults to 7465 [default: the Kubernetes masters in the pillar]
+    #[arg(long, env = "GRANARY_CONTROLLER", required_unless_present = "pillar", value_delimiter = ',', value_parser = address, value_name = "HOST:PORT")]
     controller: Vec<String>,
     /// This node's name [default: the host name]
     #[arg(long, env = "GRANARY_NODE", value_name = "NAME")]
@@ -41,7 +42,7 @@ pub struct Options {
     #[arg(long, env = "GRANARY_STATE_DIR", default_value = crate::DEFAULT_STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
     /// The grain file to publish
-    #[arg(long, env = "GRANARY_GRAIN_FILE", default_value = "/etc/salt/grains.d/kubernetes", value_name = "FILE")]
+    #[arg(long, env = "GRANARY_GRAIN_FILE", default_value = crate::DEFAULT_GRAIN_FILE, value_name = "FILE")]
     grain_file: PathBuf,
     /// Write the grain file from this pillar's kubernetes:pool:service, again whenever it changes
     #[arg(long, env = "GRANARY_PILLAR", value_name = "PATH")]
@@ -64,10 +65,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
 
     info!(%node, version = env!("CARGO_PKG_VERSION"), "starting");
-    let source = Source::start(Files::new(node.clone(), &options.grain_file, options.pillar)?)?;
+    let mut files = Files::new(node.clone(), &options.grain_file, options.pillar)?;
+    let controllers =
+        if options.controller.is_empty() { files.follow_controllers()? } else { watch::channel(options.controller).1 };
+    let source = Source::start(files)?;
     let connection = Connection {
         node: node.to_string(),
-        controllers: options.controller,
+        controllers,
         token,
         identity_file,
         publisher: Publisher::new(source.snapshots())?,
@@ -99,7 +103,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     result
 }
 
-fn host_name() -> anyhow::Result<NodeName> {
+pub(crate) fn host_name() -> anyhow::Result<NodeName> {
     let name = sysinfo::System::host_name().ok().context("this host has no name: pass --node")?;
     name.parse().context("the host name cannot be the node's name, so pass --node")
 }
@@ -112,16 +116,4 @@ fn token_source(token: Option<String>, file: Option<PathBuf>) -> anyhow::Result<
         (None, Some(file)) => TokenSource::File(file),
         (None, None) => TokenSource::None,
     })
-}
-
-fn address(text: &str) -> Result<String, &'static str> {
-    let address = tls::with_default_port(text.trim());
-    match address.rsplit_once(':') {
-        Some((host, port))
-            if !host.is_empty() && !host.contains(['/', ' ']) && matches!(port.parse::<u16>(), Ok(1..)) =>
-        {
-            Ok(address)
-        }
-        _ => Err("expected HOST or HOST:PORT, without a scheme"),
-    }
 }

@@ -63,6 +63,9 @@ pub struct Status {
     pub revision: Option<u64>,
     /// Faults of the files, of the connection, or of the grain as a whole.
     pub problems: Vec<String>,
+    /// What looks wrong with the node but stops nothing.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// The services, as last reported.
     pub services: Vec<Service>,
 }
@@ -113,6 +116,7 @@ impl Status {
             digest: snapshot.digest.clone(),
             revision: current.map(|report| report.revision),
             problems: own.into_iter().chain(remote).chain(&attempt.failures).cloned().collect(),
+            warnings: link.report.iter().flat_map(|report| &report.warnings).cloned().collect(),
             services,
         }
     }
@@ -132,6 +136,7 @@ impl Status {
             .services
             .iter()
             .flat_map(|service| service.warnings.iter().map(|warning| format!("{}: warning: {warning}", service.key)));
+        let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}")).chain(warnings);
         let remarks: Vec<_> = self.reasons().chain(warnings).map(|remark| remark.replace('\n', "\n  ")).collect();
         if !remarks.is_empty() {
             text += &format!("\n{}\n", printable_lines(&remarks.join("\n")));

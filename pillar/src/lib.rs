@@ -3,7 +3,7 @@
 //! - [`Value`] is the tree that everything is read into. Its scalars keep their spelling, and
 //!   [`Value::typed`] says what Salt would make of them.
 //! - [`yaml`] reads and writes that tree.
-//! - [`Pillar`] loads a pillar and resolves its `${a:b:c}` references on demand.
+//! - [`Pillar`] loads a file or a reclass inventory, and resolves its `${a:b:c}` references on demand.
 //! - [`grain`] cuts a node's grain out of a pillar, checks a grain file and lays it over host facts.
 //! - [`NodeName`] names a node; a [`Target`] selects nodes, by [`Glob`].
 
@@ -22,6 +22,6 @@ pub mod yaml;
 pub use glob::{Glob, GlobError};
 pub use grain::GrainError;
 pub use node_name::{NodeName, NodeNameError};
-pub use pillar::{Pillar, PillarError, ReferenceError, ReferenceFault};
+pub use pillar::{InventoryError, Pillar, PillarError, ReferenceError, ReferenceFault};
 pub use target::{Target, TargetError};
 pub use value::{Map, Typed, Value};

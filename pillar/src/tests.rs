@@ -1,6 +1,7 @@
 //! Tests of the public interface, by feature, and the builders that they share.
 
 mod grains;
+mod inventories;
 mod references;
 mod round_trip;
 mod targets;

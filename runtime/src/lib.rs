@@ -1,12 +1,14 @@
 //! What the agent and the controller both need from their host.
 //!
 //! - [`watch`] says when a file has been written, and [`files`] writes one safely.
+//! - [`pillar`] loads a pillar without ever reading a half-written file.
 //! - [`token`] and [`tls`] are the two ends' shared idea of trust.
 //! - [`logging`], [`output`] and [`process`] make both programs behave alike.
 
 pub mod files;
 pub mod logging;
 pub mod output;
+pub mod pillar;
 pub mod process;
 pub mod tls;
 pub mod token;

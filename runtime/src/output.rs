@@ -30,6 +30,12 @@ pub struct OutputOptions {
 }
 
 impl OutputOptions {
+    /// Prints a pillar or a grain. Except in JSON, its scalars keep their spelling.
+    pub fn print_value(self, value: &granary_pillar::Value) -> anyhow::Result<()> {
+        let format = if self.format == Format::Json { Format::Json } else { Format::Table };
+        Self { format }.print(value, || granary_pillar::yaml::to_string(value))
+    }
+
     /// Prints `data`, or for people the text that `table` makes.
     pub fn print(self, data: &impl Serialize, table: impl FnOnce() -> String) -> anyhow::Result<()> {
         print(&match self.format {

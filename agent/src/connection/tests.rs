@@ -26,7 +26,7 @@ impl Agent {
         let snapshots = watch::Sender::new(grain("first"));
         let connection = Connection {
             node: "cmp01".into(),
-            controllers: controllers.iter().map(|controller| controller.address.clone()).collect(),
+            controllers: watch::channel(controllers.iter().map(|controller| controller.address.clone()).collect()).1,
             token: TokenSource::File(state.path().join("token")),
             identity_file: IdentityFile::open(state.path(), "cmp01").unwrap(),
             publisher: Publisher::new(snapshots.subscribe()).unwrap(),

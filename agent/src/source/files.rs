@@ -13,15 +13,14 @@ use granary_pillar::{
 };
 use granary_runtime::{
     files::{create_private_dir, write_private},
-    watch::{ReadError, Version, finished_version, read_finished},
+    pillar,
+    watch::{ReadError, read_finished},
 };
+use tokio::sync::watch;
 use tracing::info;
 
 use super::Reading;
-use crate::{facts, stream::snapshot};
-
-/// One load learns which files the pillar has, one reads them, and one allows for an edit meanwhile.
-const PILLAR_LOADS: usize = 3;
+use crate::{controllers, facts, stream::snapshot};
 
 /// The inputs of a snapshot.
 pub struct Files {
@@ -29,8 +28,8 @@ pub struct Files {
     facts: Value,
     grain_file: PathBuf,
     pillar: Option<PathBuf>,
-    /// The files that the pillar was made of when it last loaded.
-    pillar_sources: Vec<PathBuf>,
+    /// Kept in step with the pillar, if that is where they come from.
+    controllers: Option<watch::Sender<Vec<String>>>,
 }
 
 impl Files {
@@ -41,13 +40,20 @@ impl Files {
         {
             bail!("--pillar and --grain-file are the same file, and the agent would overwrite the pillar");
         }
-        let pillar_sources = Vec::from_iter(pillar.clone());
-        Ok(Self { facts: facts::gather(&node), node, grain_file, pillar, pillar_sources })
+        Ok(Self { facts: facts::gather(&node), node, grain_file, pillar, controllers: None })
     }
 
     /// What to watch.
-    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.grain_file].into_iter().chain(&self.pillar).chain(&self.pillar_sources)
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.pillar.as_deref().into_iter().flat_map(Pillar::sources).chain([self.grain_file.clone()]).collect()
+    }
+
+    /// The controllers that the pillar names, now and after each later reading.
+    pub fn follow_controllers(&mut self) -> anyhow::Result<watch::Receiver<Vec<String>>> {
+        let path =
+            self.pillar.as_ref().context("pass --controller, or a --pillar that names the Kubernetes masters")?;
+        let named = controllers::from_pillar(&pillar::load(path, Some(&self.node), &self.facts)?)?;
+        Ok(self.controllers.insert(watch::Sender::new(named)).subscribe())
     }
 
     pub fn gather_facts(&mut self) {
@@ -56,21 +62,28 @@ impl Files {
 
     /// Brings the grain file up to date with the pillar, if there is one, and reads it.
     pub fn read(&mut self) -> Reading {
-        let updated = self.pillar.clone().map_or(Ok(()), |pillar| self.update_grain_file(&pillar));
+        let updated = self.pillar.as_ref().map_or(Ok(()), |path| self.follow_pillar(path));
         let (grain, error) = match read_grain(&self.grain_file) {
             Ok(grain) => (Some(grain), updated.err()),
             Err(error) => (None, updated.err().or(Some(error))),
         };
-        let unfinished = matches!(error.as_ref().and_then(|e| e.downcast_ref()), Some(ReadError::Unfinished(_)));
+        let unfinished = error.as_ref().is_some_and(pillar::is_unfinished);
         let problem = error.map(|error| format!("{error:#}")).unwrap_or_default();
         Reading { snapshot: snapshot(yaml::to_string(&self.facts), grain, problem), unfinished }
     }
 
-    fn update_grain_file(&mut self, pillar: &Path) -> anyhow::Result<()> {
-        let wanted = grain::from_pillar(&self.load_pillar(pillar)?).map_err(|error| match error {
-            GrainError::Pillar(error) => anyhow::Error::new(error),
-            other => anyhow::Error::new(other).context(pillar.display().to_string()),
-        })?;
+    fn follow_pillar(&self, path: &Path) -> anyhow::Result<()> {
+        let pillar = pillar::load(path, Some(&self.node), &self.facts)?;
+        // An edit that names no usable controller leaves the last ones in place.
+        if let Some(current) = &self.controllers
+            && let Ok(named) = controllers::from_pillar(&pillar)
+        {
+            current.send_replace(named);
+        }
+        self.update_grain_file(&grain_of(&pillar, path)?, path)
+    }
+
+    fn update_grain_file(&self, wanted: &Value, pillar: &Path) -> anyhow::Result<()> {
         let mut grains = existing_grains(&self.grain_file)?;
         let before = yaml::to_string(&grains.clone().into());
         grains.extend(wanted.as_map().cloned().unwrap_or_default());
@@ -93,34 +106,18 @@ impl Files {
         info!(file = ?self.grain_file, "wrote the grain file");
         Ok(())
     }
-
-    /// Trusts a load, or its failure, only if none of the files had a writer or changed meanwhile.
-    fn load_pillar(&mut self, path: &Path) -> anyhow::Result<Pillar> {
-        for _ in 0..PILLAR_LOADS {
-            let before = versions(&self.pillar_sources)?;
-            let loaded = Pillar::load(path, Some(&self.node), &self.facts);
-            if let Ok(pillar) = &loaded {
-                self.pillar_sources = pillar.sources().to_vec();
-            }
-            if versions(&self.pillar_sources)? == before {
-                return Ok(loaded?);
-            }
-        }
-        Err(ReadError::Unfinished(path.into()).into())
-    }
 }
 
-/// Folders and missing or unreadable files have no version. They are left for the loader to judge.
-fn versions(paths: &[PathBuf]) -> Result<Vec<Option<Version>>, ReadError> {
-    let version = |path: &PathBuf| match finished_version(path) {
-        Err(error @ (ReadError::Unfinished(_) | ReadError::NotAFile(_))) if !path.is_dir() => Err(error),
-        result => Ok(result.ok()),
-    };
-    paths.iter().map(version).collect()
+/// The grain that the pillar from `path` asks for.
+pub fn grain_of(pillar: &Pillar, path: &Path) -> anyhow::Result<Value> {
+    grain::from_pillar(pillar).map_err(|error| match error {
+        GrainError::Pillar(error) => anyhow::Error::new(error),
+        other => anyhow::Error::new(other).context(path.display().to_string()),
+    })
 }
 
 /// The grain as it is sent: checked, and without comments or aliases.
-fn read_grain(path: &Path) -> anyhow::Result<String> {
+pub fn read_grain(path: &Path) -> anyhow::Result<String> {
     let grain = grain::parse(&read_finished(path, MAX_BYTES)?).with_context(|| path.display().to_string())?;
     let text = yaml::to_string(&grain);
     check_size(&text).with_context(|| path.display().to_string())?;

@@ -70,6 +70,16 @@ fn a_problem_fails_even_offline_but_an_unfinished_write_waits() {
 }
 
 #[test]
+fn warnings_about_the_node_are_printed_and_stop_nothing() {
+    let reading = reading("kubernetes: {}", "");
+    let mut link = reported(&reading, &[ServiceState::Applied]);
+    link.report.as_mut().unwrap().warnings.push("no such Node".into());
+    let status = status(&reading, &link);
+    assert_eq!(status.state, State::Applied);
+    assert!(status.to_text().contains("\nwarning: no such Node\n"));
+}
+
+#[test]
 fn reasons_are_printed_whole_and_harmless() {
     let current = reading("a", "");
     assert_eq!(

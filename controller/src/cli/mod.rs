@@ -3,6 +3,7 @@
 mod connection;
 mod mine;
 mod nodes;
+mod pillar;
 mod render;
 mod serve;
 mod token;
@@ -28,6 +29,7 @@ enum Command {
     #[command(subcommand)]
     Mine(mine::Command),
     Render(render::Render),
+    Pillar(pillar::Print),
 }
 
 /// Runs the command that the process was started with.
@@ -37,6 +39,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Token(command) => briefly(command.run()),
         Command::Nodes(nodes) => briefly(nodes.run()),
         Command::Mine(command) => briefly(command.run()),
+        Command::Pillar(print) => print.run(),
         Command::Render(render) => render.run(),
     }
 }

@@ -19,7 +19,7 @@ pub struct ReferenceError {
     pub fault: ReferenceFault,
 }
 
-/// What is wrong with a reference.
+/// What is wrong with a reference, or with the values that classes give one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReferenceFault {
     /// Nothing is at its path.
@@ -37,6 +37,17 @@ pub enum ReferenceFault {
     /// It stands inside text, but refers to a list or a map.
     #[error("a list or a map cannot be part of text; refer to one of its values")]
     NotText,
+    /// It is an inventory query.
+    #[error("inventory queries are not supported; write the value out, or write `\\$[` for a literal `$[`")]
+    Query,
+    /// Classes give the key values of kinds that do not merge.
+    #[error(
+        "a map merges only with a map, and a list with a list; to replace the earlier value, put `~` before the key"
+    )]
+    Clash,
+    /// A class sets a key that an earlier one wrote as `=key`.
+    #[error("an earlier class made this key constant with `=`; remove the later value or the `=`")]
+    Constant,
     /// Chains or nesting go too far.
     #[error("references chain or nest deeper than the limit of {MAX_DEPTH}; flatten them")]
     TooDeep,
@@ -64,6 +75,6 @@ impl fmt::Display for ReferenceError {
 
 impl std::error::Error for ReferenceError {}
 
-fn printable(name: &str) -> String {
+pub(super) fn printable(name: &str) -> String {
     name.chars().take(SHOWN_CHARACTERS).flat_map(char::escape_debug).collect()
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use super::template::{self, Part};
+use super::tree::Tree;
+use super::view::{Kind, Shape, View};
 use super::{ReferenceError, ReferenceFault};
 use crate::budget::{Budget, Size};
 use crate::yaml::MAX_DEPTH;
@@ -10,8 +12,8 @@ use crate::{Map, Value};
 
 /// One look-up. After a fault, `keys` and `chain` still say where it happened.
 pub struct Resolver<'a> {
-    parameters: &'a Value,
-    defaults: &'a Value,
+    parameters: &'a Tree,
+    defaults: &'a Tree,
     /// The way to the value being resolved, up to its first reference.
     keys: Vec<Cow<'a, str>>,
     /// The references being followed from there.
@@ -28,30 +30,28 @@ enum Purpose {
     PassThrough,
 }
 
-/// A value in the parameters, or in the defaults, whose text is literal.
-#[derive(Clone, Copy)]
-enum Found<'a> {
-    Parameter(&'a Value),
-    Default(&'a Value),
-}
-
 type Outcome<T> = Result<T, ReferenceFault>;
 
 impl<'a> Resolver<'a> {
-    pub fn new(parameters: &'a Value, defaults: &'a Value) -> Self {
+    pub fn new(parameters: &'a Tree, defaults: &'a Tree) -> Self {
         let (keys, chain) = Default::default();
         Resolver { parameters, defaults, keys, chain, depth: 0, budget: Budget::default() }
     }
 
     pub fn get(mut self, path: &'a str) -> Result<Option<Value>, ReferenceError> {
         self.keys.push(path.into());
-        let found = self.find(path);
-        let value = found.and_then(|found| found.map(|found| self.value_of(found)).transpose());
+        let found = self.find(self.parameters, path);
+        let value = found.and_then(|found| found.map(|found| self.resolve(found)).transpose());
         value.map_err(|fault| self.into_error(fault))
     }
 
     pub fn all(mut self) -> Result<Value, ReferenceError> {
-        self.resolve(self.parameters).map_err(|fault| self.into_error(fault))
+        self.resolve(self.parameters.into()).map_err(|fault| self.into_error(fault))
+    }
+
+    pub fn class_name(mut self, name: &str) -> Result<String, ReferenceError> {
+        self.keys.push("classes".into());
+        template::parse(name).and_then(|parts| self.join(&parts)).map_err(|fault| self.into_error(fault))
     }
 
     fn into_error(self, fault: ReferenceFault) -> ReferenceError {
@@ -59,28 +59,58 @@ impl<'a> Resolver<'a> {
         ReferenceError { key: self.keys.join(":"), chain, fault }
     }
 
-    /// Walks `path` through the parameters, resolving nothing but the references in its way.
-    fn find(&mut self, path: &str) -> Outcome<Option<Found<'a>>> {
-        let mut here = Found::Parameter(self.parameters);
+    /// Walks `path` from `root`, resolving nothing but the references in its way.
+    fn find(&mut self, root: &'a Tree, path: &str) -> Outcome<Option<View<'a>>> {
+        let mut here = View::from(root);
         for step in path.split(':') {
-            let next = match self.pass_through(here)? {
-                Found::Parameter(value) => value.child(step).map(Found::Parameter),
-                Found::Default(value) => value.child(step).map(Found::Default),
-            };
-            let Some(next) = next else { return Ok(None) };
+            let Some(next) = self.settle(here)?.child(step) else { return Ok(None) };
             here = next;
         }
         Ok(Some(here))
     }
 
-    /// Where `found` leads, if it is nothing but a reference.
-    fn pass_through(&mut self, found: Found<'a>) -> Outcome<Found<'a>> {
-        let Found::Parameter(Value::Text(text)) = found else { return Ok(found) };
-        self.spend(Size::of_text(text))?;
-        match template::parse(text)?.as_slice() {
-            [Part::Reference(path)] => self.follow(path, Purpose::PassThrough, Self::pass_through),
-            _ => Ok(found),
+    /// Follows whole-value references and sorts out layers until the kind of `view` is plain.
+    fn settle(&mut self, view: View<'a>) -> Outcome<View<'a>> {
+        let settled = match view.shape {
+            Shape::One(Tree::Template(text)) => {
+                self.spend(Size::of_text(text))?;
+                match template::parse(text)?.as_slice() {
+                    [Part::Reference(path)] => self.follow(path, Purpose::PassThrough, Self::settle)?.copy_if(true),
+                    _ => return Ok(view),
+                }
+            }
+            Shape::One(Tree::Clash(fault)) => return Err(*fault),
+            Shape::One(Tree::Layers(layers)) => {
+                self.deeper(|this| this.settle_layers(layers.iter().map(View::from)))?
+            }
+            Shape::Layers(layers) => self.deeper(|this| this.settle_layers(layers.into_iter()))?,
+            Shape::One(_) => return Ok(view),
+        };
+        Ok(settled.copy_if(view.is_copy))
+    }
+
+    /// Works from the top down, so that a reference under a scalar is never followed.
+    fn settle_layers(&mut self, mut layers: impl DoubleEndedIterator<Item = View<'a>>) -> Outcome<View<'a>> {
+        let mut merging = Vec::<View<'a>>::new();
+        while let Some(layer) = layers.next_back() {
+            self.spend(Size::of_text(""))?;
+            let layer = self.settle(layer)?;
+            let kind = layer.kind();
+            let merges = matches!(kind, Kind::List | Kind::Map);
+            if kind != Kind::Null && merging.first().is_some_and(|top| top.kind() != kind) {
+                return Err(ReferenceFault::Clash);
+            } else if merges {
+                merging.push(layer);
+            } else if layers.next_back().is_some_and(|below| matches!(below.kind(), Kind::List | Kind::Map)) {
+                return Err(ReferenceFault::Clash);
+            } else if merging.is_empty() {
+                return Ok(layer);
+            } else {
+                break;
+            }
         }
+        merging.reverse();
+        Ok(View { shape: Shape::Layers(merging), is_copy: false })
     }
 
     /// Calls `visit` on a reference's target, with the reference on the chain.
@@ -88,7 +118,7 @@ impl<'a> Resolver<'a> {
         &mut self,
         path: &[Part<'_>],
         purpose: Purpose,
-        visit: impl FnOnce(&mut Self, Found<'a>) -> Outcome<T>,
+        visit: impl FnOnce(&mut Self, View<'a>) -> Outcome<T>,
     ) -> Outcome<T> {
         let path = match path {
             [Part::Text(path)] => (*path).to_owned(),
@@ -102,7 +132,11 @@ impl<'a> Resolver<'a> {
         } else if self.chain.len() > MAX_DEPTH {
             return Err(ReferenceFault::TooDeep);
         }
-        let target = match self.find(&path)?.or_else(|| self.defaults.at(&path).map(Found::Default)) {
+        let target = match self.find(self.parameters, &path)? {
+            None => self.find(self.defaults, &path)?,
+            found => found,
+        };
+        let target = match target {
             Some(target) => target,
             None if path == "linux:system:name" => return Err(ReferenceFault::NoNode),
             None => return Err(ReferenceFault::Undefined),
@@ -112,40 +146,48 @@ impl<'a> Resolver<'a> {
         Ok(outcome)
     }
 
-    fn value_of(&mut self, found: Found<'a>) -> Outcome<Value> {
-        match found {
-            Found::Parameter(value) => self.resolve(value),
-            Found::Default(value) => self.spend(Size::of(value)).map(|()| value.clone()),
-        }
-    }
-
-    fn resolve(&mut self, value: &'a Value) -> Outcome<Value> {
-        self.count_copy(Size::of_text(value.as_text().unwrap_or_default()))?;
-        match value {
-            Value::Text(text) if text.contains('$') => match template::parse(text)?.as_slice() {
-                [Part::Reference(path)] => self.follow(path, Purpose::Value, Self::value_of),
+    fn resolve(&mut self, view: View<'a>) -> Outcome<Value> {
+        // What is reached without a reference is visited once, so it is free.
+        let is_copy = view.is_copy || !self.chain.is_empty();
+        let count = |this: &mut Self, size| if is_copy { this.spend(size) } else { Ok(()) };
+        if let Shape::One(Tree::Template(text)) = view.shape {
+            count(self, Size::of_text(text))?;
+            return match template::parse(text)?.as_slice() {
+                [Part::Reference(path)] => self.follow(path, Purpose::Value, Self::resolve),
                 parts => self.join(parts).map(Value::from),
-            },
-            Value::List(items) => self.deeper(|resolver| {
-                let mut resolved = Vec::with_capacity(items.len());
-                for (index, item) in items.iter().enumerate() {
-                    resolved.push(resolver.resolve_child(index.to_string().into(), item)?);
+            };
+        }
+        let view = self.settle(view)?;
+        match view.shape {
+            Shape::One(Tree::Template(_)) => self.resolve(view),
+            Shape::One(Tree::Scalar(scalar)) => {
+                if is_copy || view.is_copy {
+                    self.spend(Size::of(scalar))?;
+                }
+                Ok(scalar.clone())
+            }
+            _ if view.kind() == Kind::List => self.deeper(|this| {
+                count(this, Size::of_text(""))?;
+                let items = view.items().into_iter().enumerate();
+                let items = items.map(|(index, item)| this.resolve_child(index.to_string().into(), item));
+                items.collect::<Outcome<Vec<_>>>().map(Value::from)
+            }),
+            _ => self.deeper(|this| {
+                count(this, Size::of_text(""))?;
+                let entries = view.entries(None);
+                let mut resolved = Map::with_capacity(entries.len());
+                for (key, (item, _)) in entries {
+                    if is_copy || item.is_copy {
+                        this.spend(Size { bytes: key.len(), ..Size::default() })?;
+                    }
+                    resolved.insert(key.into(), this.resolve_child(key.into(), item)?);
                 }
                 Ok(resolved.into())
             }),
-            Value::Map(map) => self.deeper(|resolver| {
-                let mut resolved = Map::with_capacity(map.len());
-                for (key, item) in map.iter() {
-                    resolver.count_copy(Size { bytes: key.len(), ..Size::default() })?;
-                    resolved.insert(key.clone(), resolver.resolve_child(key.into(), item)?);
-                }
-                Ok(resolved.into())
-            }),
-            scalar => Ok(scalar.clone()),
         }
     }
 
-    fn resolve_child(&mut self, key: Cow<'a, str>, child: &'a Value) -> Outcome<Value> {
+    fn resolve_child(&mut self, key: Cow<'a, str>, child: View<'a>) -> Outcome<Value> {
         if !self.chain.is_empty() {
             return self.resolve(child);
         }
@@ -162,7 +204,7 @@ impl<'a> Resolver<'a> {
             match part {
                 Part::Text(text) => joined.push_str(text),
                 Part::Reference(path) => self.follow(path, Purpose::Value, |resolver, target| {
-                    let value = resolver.value_of(target)?;
+                    let value = resolver.resolve(target)?;
                     joined.push_str(value.as_text().ok_or(ReferenceFault::NotText)?);
                     Ok(())
                 })?,
@@ -179,11 +221,6 @@ impl<'a> Resolver<'a> {
         let outcome = work(self);
         self.depth -= 1;
         outcome
-    }
-
-    /// What is reached without a reference is visited once, so it is free.
-    fn count_copy(&mut self, size: Size) -> Outcome<()> {
-        if self.chain.is_empty() { Ok(()) } else { self.spend(size) }
     }
 
     fn spend(&mut self, size: Size) -> Outcome<()> {

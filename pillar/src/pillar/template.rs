@@ -25,6 +25,8 @@ fn parts<'a>(rest: &mut &'a str, depth: usize) -> Result<Vec<Part<'a>>, Referenc
         if let Some(after) = rest.strip_prefix("${") {
             *rest = after;
             found.push(Part::Reference(parts(rest, depth + 1)?));
+        } else if !inside && rest.starts_with("$[") {
+            return Err(ReferenceFault::Query);
         } else if inside && let Some(after) = rest.strip_prefix('}') {
             *rest = after;
             return Ok(found);

@@ -56,7 +56,6 @@ fn without_a_node_its_name_asks_for_one() {
     std::fs::write(&file, "parameters: {x: '${linux:system:name}'}").unwrap();
     let pillar = Pillar::load(file.path(), None, &Value::Null).unwrap();
     assert!(pillar.get("x").unwrap_err().to_string().contains("--node"));
-    assert_eq!(pillar.sources(), [file.path()]);
 }
 
 #[test]

@@ -99,3 +99,12 @@ fn errors_from_a_file_name_it() {
     std::fs::File::create(&path).unwrap().set_len(yaml::MAX_BYTES as u64 + 1).unwrap();
     assert!(message().contains("pillar.yml: larger than the limit of 64 MiB"));
 }
+
+#[test]
+fn a_no_break_space_is_named_unless_it_is_text() {
+    for text in ["a:\n\u{a0}\u{a0}b: 1", "a:\n  b:\u{a0}1\n  c: 2", "a:\n  {b:\u{a0}1}", "a: 1\nb:\u{a0}2\nc: 3"] {
+        let message = yaml::parse(text).unwrap_err().to_string();
+        assert!(message.starts_with("line 2: a no-break space"), "{text}: {message}");
+    }
+    assert_eq!(yaml::parse("a: Prix:\u{a0}5").unwrap().get("a"), Some(&"Prix:\u{a0}5".into()));
+}

@@ -28,6 +28,9 @@ pub enum Fault {
     /// A tab where YAML wants spaces.
     #[error("YAML does not allow a tab here; indent with spaces")]
     Tab,
+    /// U+00A0 where YAML wants a space, as text pasted from a web page has.
+    #[error("a no-break space (U+00A0) is not a space to YAML; retype this line's spaces, or quote the text")]
+    NoBreakSpace,
     /// Any other breach of YAML's grammar.
     #[error("invalid YAML: {0}")]
     Syntax(String),

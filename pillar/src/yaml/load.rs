@@ -97,6 +97,9 @@ impl<'a> Loader<'a> {
             self.check_indent(style)?;
             let line = self.line;
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            if matches!(event.scalar(), Some((key, ScalarStyle::Plain { .. })) if has_false_space(key)) {
+                return Err(self.error(Fault::NoBreakSpace));
+            }
             // Keys are text, so even `null` keeps its spelling.
             let spelling = event.scalar().map(|(spelling, _)| spelling.into());
             let key = self.node(event, depth)?;
@@ -163,10 +166,22 @@ impl<'a> Loader<'a> {
             ErrorKind::UnexpectedCharacter { .. } => {
                 Fault::Syntax("unexpected character; put the value in double quotes".into())
             }
-            kind => Fault::Syntax(kind.to_string()),
+            kind => {
+                // An entry with a false space reads as text, so the parser stumbles only on the next line.
+                let mut nearby = self.text.lines().zip(1..).skip(line.saturating_sub(2)).take(2);
+                match nearby.find(|(text, _)| has_false_space(text)) {
+                    Some((_, line)) => return Error::at(line, Fault::NoBreakSpace),
+                    None => Fault::Syntax(kind.to_string()),
+                }
+            }
         };
         Error::at(line, fault)
     }
+}
+
+/// Whether a no-break space stands in the indentation or after a colon.
+fn has_false_space(text: &str) -> bool {
+    text.trim_start_matches([' ', '-']).starts_with('\u{a0}') || text.contains(":\u{a0}")
 }
 
 fn tab_indented_lines(text: &str) -> Vec<usize> {

@@ -75,7 +75,9 @@ pub fn read_finished(path: &Path, limit: usize) -> Result<String, ReadError> {
     if bytes.len() > limit {
         return Err(ReadError::TooLarge(path.into(), limit));
     }
-    String::from_utf8(bytes).map_err(|error| ReadError::Io(path.into(), io::Error::other(error.utf8_error())))
+    let text =
+        granary_pillar::yaml::utf8(&bytes).map_err(|error| ReadError::Io(path.into(), io::Error::other(error)))?;
+    Ok(text.into())
 }
 
 /// The version of a file that nobody is writing. If it is the same before and after other code has
