@@ -33,6 +33,14 @@ impl Account {
 pub struct Entry {
     pub manifest: Arc<Manifest>,
     pub stage: Stage,
+    /// Whether it is a Job that has ended.
+    pub has_run: bool,
+}
+
+impl Entry {
+    pub fn new(manifest: Arc<Manifest>) -> Self {
+        Self { manifest, stage: Stage::Current, has_run: false }
+    }
 }
 
 /// Where an entry is in its life.

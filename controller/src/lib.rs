@@ -18,6 +18,7 @@
 mod api;
 mod authority;
 mod cli;
+mod control;
 mod fleet;
 mod ledger;
 mod plan;

@@ -9,7 +9,10 @@ use std::{
 use granary_render::{Kind, Manifest, Owner, Rendering, Unit};
 use jiff::Timestamp;
 
-use crate::ledger::{Account, Claim, Entry, Ledger, Stage};
+use crate::{
+    ledger::{Account, Claim, Entry, Ledger, Stage},
+    sink::Rollout,
+};
 
 /// What planning needs to know beyond the owner itself.
 pub trait Surroundings {
@@ -19,6 +22,8 @@ pub trait Surroundings {
     fn is_done(&self, entry: &Entry) -> bool;
     /// Whether the entry is valid and lacks only an address or port that another object holds.
     fn awaits_allocation(&self, entry: &Entry) -> bool;
+    /// How the entry's pods are doing, if the cluster has this very version of it.
+    fn rollout(&self, entry: &Entry) -> Option<Rollout>;
 }
 
 /// Why a valid definition is not in the ledger.
@@ -50,6 +55,9 @@ impl<S: Surroundings> Planner<'_, S> {
             self.take_in(&mut plan, declared);
         }
         for account in plan.ledger.values_mut() {
+            for job in account.entries.iter_mut().filter(|entry| entry.manifest.id.kind == Kind::Job) {
+                job.has_run |= self.surroundings.rollout(job).is_some_and(|rollout| rollout.is_finished);
+            }
             plan.review_at = plan.review_at.into_iter().chain(self.retire(account)).min();
         }
         plan.ledger.retain(|_, account| !account.entries.is_empty());
@@ -117,6 +125,12 @@ impl<S: Surroundings> Planner<'_, S> {
         manifests: &[Arc<Manifest>],
         holders: &mut HashMap<Claim, String>,
     ) {
+        let before = ledger.get(&unit.key).map_or(&[][..], |account| &account.entries);
+        let entry = |manifest: &Arc<Manifest>| {
+            let same = before.iter().find(|entry| entry.manifest.digest == manifest.digest);
+            Entry { has_run: same.is_some_and(|entry| entry.has_run), ..Entry::new(manifest.clone()) }
+        };
+        let entries: Vec<Entry> = manifests.iter().map(entry).collect();
         for manifest in manifests {
             // With `create: false` the object is let go rather than deleted, so it counts as taken over too.
             let claims = [Some(Claim::Object(manifest.id.clone())), manifest.path.clone().map(Claim::File)];
@@ -133,9 +147,7 @@ impl<S: Surroundings> Planner<'_, S> {
             let has_successor = manifests.iter().any(|manifest| same_part(manifest.id.kind, entry.manifest.id.kind));
             entry.stage = if has_successor { Stage::Replaced } else { Stage::Withdrawn { since: self.now } };
         }
-        account
-            .entries
-            .extend(manifests.iter().map(|manifest| Entry { manifest: manifest.clone(), stage: Stage::Current }));
+        account.entries.extend(entries);
     }
 
     /// Moves entries towards removal, and says when the next one falls due.

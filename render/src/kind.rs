@@ -5,12 +5,24 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// The kinds of object that Granary renders.
+/// The kinds of object that Granary renders, in the order in which they should be applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "these are Kubernetes' own names")]
 pub enum Kind {
+    Namespace,
+    Node,
+    Secret,
+    ConfigMap,
+    Role,
+    ClusterRole,
+    RoleBinding,
+    ClusterRoleBinding,
     Service,
     Deployment,
+    ReplicationController,
+    StatefulSet,
+    DaemonSet,
+    Job,
 }
 
 struct Resource {
@@ -27,13 +39,40 @@ impl Resource {
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 2] = [Self::Service, Self::Deployment];
+    pub const ALL: [Self; 14] = [
+        Self::Namespace,
+        Self::Node,
+        Self::Secret,
+        Self::ConfigMap,
+        Self::Role,
+        Self::ClusterRole,
+        Self::RoleBinding,
+        Self::ClusterRoleBinding,
+        Self::Service,
+        Self::Deployment,
+        Self::ReplicationController,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+    ];
 
     fn resource(self) -> Resource {
-        use k8s_openapi::api::{apps, core};
+        use k8s_openapi::api::{apps, batch, core, rbac};
         match self {
+            Self::Namespace => Resource::of::<core::v1::Namespace>(),
+            Self::Node => Resource::of::<core::v1::Node>(),
+            Self::Secret => Resource::of::<core::v1::Secret>(),
+            Self::ConfigMap => Resource::of::<core::v1::ConfigMap>(),
+            Self::Role => Resource::of::<rbac::v1::Role>(),
+            Self::ClusterRole => Resource::of::<rbac::v1::ClusterRole>(),
+            Self::RoleBinding => Resource::of::<rbac::v1::RoleBinding>(),
+            Self::ClusterRoleBinding => Resource::of::<rbac::v1::ClusterRoleBinding>(),
             Self::Service => Resource::of::<core::v1::Service>(),
             Self::Deployment => Resource::of::<apps::v1::Deployment>(),
+            Self::ReplicationController => Resource::of::<core::v1::ReplicationController>(),
+            Self::StatefulSet => Resource::of::<apps::v1::StatefulSet>(),
+            Self::DaemonSet => Resource::of::<apps::v1::DaemonSet>(),
+            Self::Job => Resource::of::<batch::v1::Job>(),
         }
     }
 
@@ -54,7 +93,12 @@ impl Kind {
 
     /// Whether it runs pods.
     pub fn is_workload(self) -> bool {
-        matches!(self, Self::Deployment)
+        matches!(self, Self::Deployment | Self::ReplicationController | Self::StatefulSet | Self::DaemonSet | Self::Job)
+    }
+
+    /// Whether its objects live in a namespace.
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Namespace | Self::Node | Self::ClusterRole | Self::ClusterRoleBinding)
     }
 }
 

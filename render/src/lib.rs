@@ -1,32 +1,39 @@
 //! Turns service definitions into Kubernetes objects, with plain functions and no I/O.
 //!
-//! A definition passes through three stages, which [`node()`] runs for each one in a grain:
+//! A definition passes through three stages, which `unit` runs for each one in a grain ([`node()`])
+//! or in the control pillar ([`control()`]):
 //!
 //! 1. `read` checks it as the API server would and fills in the defaults. It reports every
 //!    [`Fault`] at once, using the cursor in `reader` and the rules in `syntax`.
 //! 2. `model` holds the result, in which nothing depends on how the definition was spelled.
 //! 3. `build` lowers the model to typed objects and seals each into a [`Manifest`].
 //!
+//! `control` also renders what runs no pods: roles, namespaces, pull secrets and Node labels.
 //! `file` gives a manifest's text on disk.
 
 mod build;
+mod control;
 mod fault;
 mod file;
 mod kind;
 mod manifest;
 mod model;
 mod node;
+mod quantity;
 mod read;
 mod reader;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod unit;
 
+pub use control::{CONTROL_KEYS, control};
 pub use fault::Fault;
 pub use file::file_instance;
 pub use kind::{Kind, UnknownKind};
 pub use manifest::*;
-pub use node::{Node, Rendering, Unit, node};
+pub use node::{Node, node};
+pub use unit::{Rendering, Unit};
 
 /// What is the same for everything that one installation renders.
 #[derive(Clone, Copy, Debug)]

@@ -17,6 +17,8 @@ pub const INSTANCE_LABEL: &str = "granary.dev/instance";
 pub const OWNER_ANNOTATION: &str = "granary.dev/owner";
 /// The annotation that holds [`Manifest::digest`].
 pub const DIGEST_ANNOTATION: &str = "granary.dev/digest";
+/// The label on a ReplicationController's pods that holds [`Manifest::pod_digest`], to tell the stale ones by.
+pub const TEMPLATE_LABEL: &str = "granary.dev/template";
 
 /// Who declared an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

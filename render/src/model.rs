@@ -1,44 +1,64 @@
 //! A checked definition with its defaults filled in.
 //!
-//! Parts that Kubernetes already has a type for are kept in that type.
+//! Parts that Kubernetes already has a type for are kept in that type. All that the user asked for
+//! is here, and nothing that Granary adds: no selector, no pin, none of its own labels.
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Container, ServicePort, Volume};
+use k8s_openapi::api::core::v1::{Container, PodSpec, ServiceSpec};
+
+use crate::Kind;
+
+/// Labels or annotations.
+pub(crate) type Pairs = BTreeMap<String, String>;
 
 /// A workload, and perhaps a Service in front of it.
 pub(crate) struct Definition {
     /// The name of both objects, and the value of their `app` label.
     pub name: String,
     pub namespace: String,
-    /// The folder of the workload's file.
-    pub cluster: String,
+    pub folder: Folder,
     /// Whether the objects go to the API as well as to files.
     pub create: bool,
-    pub replicas: i32,
-    pub pod: Pod,
-    pub service: Option<Service>,
+    /// For both objects and the pods.
+    pub labels: Pairs,
+    /// For both objects and the pods.
+    pub annotations: Pairs,
+    pub workload: Workload,
+    pub pod: PodSpec,
+    pub service: Option<ServiceSpec>,
 }
 
-pub(crate) struct Service {
-    pub type_: Option<&'static str>,
-    pub ports: Vec<ServicePort>,
+/// Where a workload's file goes.
+pub(crate) enum Folder {
+    Cluster(String),
+    Jobs,
 }
 
-pub(crate) struct Pod {
-    pub containers: Vec<Container>,
-    pub volumes: Vec<Volume>,
-    pub node_selector: BTreeMap<String, String>,
-    pub host_network: bool,
-    pub host_pid: bool,
+/// What runs the pods.
+pub(crate) enum Workload {
+    Deployment { replicas: i32 },
+    ReplicationController { replicas: i32 },
+    StatefulSet { replicas: i32, service_name: Option<String> },
+    DaemonSet,
+    Job { backoff_limit: Option<i32> },
 }
 
-impl Pod {
-    /// Whether two copies on one node would get in each other's way.
-    pub fn is_exclusive(&self) -> bool {
-        let mut ports = self.containers.iter().flat_map(|c| c.ports.iter().flatten());
-        self.host_network || self.host_pid || ports.any(|port| port.host_port.is_some())
+impl Workload {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Deployment { .. } => Kind::Deployment,
+            Self::ReplicationController { .. } => Kind::ReplicationController,
+            Self::StatefulSet { .. } => Kind::StatefulSet,
+            Self::DaemonSet => Kind::DaemonSet,
+            Self::Job { .. } => Kind::Job,
+        }
     }
+}
+
+/// A pod's containers, init containers first.
+pub(crate) fn containers(pod: &PodSpec) -> impl Iterator<Item = &Container> {
+    pod.init_containers.iter().flatten().chain(&pod.containers)
 }
 
 /// Leaves out an empty list or map, as the API server does.

@@ -92,6 +92,21 @@ impl<'a> Field<'a> {
         valid
     }
 
+    /// Like [`Field::matching`], for text that goes straight into an object.
+    pub fn string(self, syntax: &Syntax) -> Option<String> {
+        self.matching(syntax).map(str::to_owned)
+    }
+
+    /// Whether this is a list or a map with nothing in it.
+    pub fn is_empty(&self) -> bool {
+        self.value.as_list().is_some_and(<[Value]>::is_empty) || self.value.as_map().is_some_and(Map::is_empty)
+    }
+
+    /// What was built from this field, unless it could not be serialised.
+    pub fn sealed<T>(&self, built: serde_json::Result<T>) -> Option<T> {
+        built.inspect_err(|error| self.refuse(format_args!("cannot be written as JSON: {error}"))).ok()
+    }
+
     pub fn boolean(self) -> Option<bool> {
         self.expecting("true or false, without quotes", self.value.as_bool())
     }
@@ -121,6 +136,16 @@ impl<'a> Field<'a> {
     pub fn list<T>(self, mut read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
         let items = self.expecting("a list", self.value.as_list()).into_iter().flatten();
         items.enumerate().filter_map(|(i, item)| read(self.child(Step::Index(i), item))).collect()
+    }
+
+    /// Reads each item of a list, or a lone value as if it were a list of one.
+    pub fn one_or_more<T>(self, mut read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
+        if self.value.as_list().is_some() { self.list(read) } else { Vec::from_iter(read(self)) }
+    }
+
+    /// Reads each item of a list, or each value of a map whose keys are only there to merge classes by.
+    pub fn members<T>(self, mut read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
+        if self.value.as_list().is_some() { self.list(read) } else { self.entries(|_, field| read(field)) }
     }
 
     /// Reads each entry of a map whose keys the user chooses.
@@ -188,6 +213,33 @@ impl<'a> Table<'a> {
         self.get(spellings).and_then(Field::boolean).unwrap_or(false)
     }
 
+    /// A boolean that is true when left out.
+    pub fn unless_off(&mut self, spellings: &'static str) -> bool {
+        self.get(spellings).and_then(Field::boolean).unwrap_or(true)
+    }
+
+    /// Text that follows `syntax`, or may be left out.
+    pub fn string(&mut self, spellings: &'static str, syntax: &Syntax) -> Option<String> {
+        self.get(spellings)?.string(syntax)
+    }
+
+    /// A whole number that may be left out.
+    pub fn integer(&mut self, spellings: &'static str, range: RangeInclusive<i32>) -> Option<i32> {
+        self.get(spellings)?.integer(range)
+    }
+
+    /// Warns of those of `keys` that have not been asked for: they are no typos, but do nothing in `place`.
+    pub fn without_effect(&mut self, keys: &'static str, place: impl Display) {
+        for key in keys.split('|') {
+            if self.map.contains_key(key)
+                && !self.known.contains(&key)
+                && let Some(field) = self.get(key)
+            {
+                field.warn(format_args!("has no effect {place}"));
+            }
+        }
+    }
+
     /// A list that is empty when left out.
     pub fn list<T>(&mut self, spellings: &'static str, read: impl FnMut(Field<'_>) -> Option<T>) -> Vec<T> {
         self.get(spellings).map(|field| field.list(read)).unwrap_or_default()
@@ -198,8 +250,16 @@ impl<'a> Table<'a> {
         self.found = self.map.len();
     }
 
+    /// For a map that holds a secret. YAML reads the end of `{value: pass,word}` as a key, which must not be shown.
+    pub fn conceal_stray_text(&mut self) {
+        if self.unknown_keys().any(|(_, value)| *value == Value::Null) {
+            self.field.refuse("has an unknown key without a value; quote a value that holds a comma");
+            self.skip_rest();
+        }
+    }
+
     /// The entries that have not been asked for so far.
-    pub fn unknown_keys(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
+    fn unknown_keys(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let entries = self.map.iter().map(|(key, value)| (key.as_str(), value));
         entries.filter(|(key, _)| !self.known.contains(key))
     }
@@ -234,7 +294,7 @@ impl<T: Eq + Hash> Unique<T> {
 }
 
 /// What `hostPath` and `host_path` have in common.
-fn letters(text: &str) -> impl Iterator<Item = char> {
+pub(crate) fn letters(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|c| *c != '_').map(|c| c.to_ascii_lowercase())
 }
 

@@ -41,6 +41,63 @@ pub(crate) const LABEL_VALUE: Syntax = Syntax {
     description: "a label value: up to 63 letters, digits or inner `.`, `_`, `-`",
 };
 
+/// Unlike a label's, its prefix may have capitals.
+pub(crate) const ANNOTATION_KEY: Syntax = Syntax {
+    accepts: |text| (LABEL_KEY.accepts)(&text.to_ascii_lowercase()),
+    description: "an annotation key: an optional `dns.name/`, then 1 to 63 letters, digits or inner `.`, `_`, `-`",
+};
+
+pub(crate) const ANY_TEXT: Syntax = Syntax { accepts: |_| true, description: "text" };
+
+pub(crate) const SOME_TEXT: Syntax = Syntax { accepts: |text| !text.is_empty(), description: "text that is not empty" };
+
+/// A key in a ConfigMap or a Secret.
+pub(crate) const DATA_KEY: Syntax = Syntax {
+    accepts: |text| {
+        (1..=253).contains(&text.len()) && text.bytes().all(is_word_byte) && text != "." && !text.starts_with("..")
+    },
+    description: "1 to 253 letters, digits, `.`, `_` or `-`, and not `.` or start with `..`",
+};
+
+/// Where a key of a ConfigMap or a Secret appears in its volume.
+pub(crate) const ITEM_PATH: Syntax = Syntax {
+    accepts: |text| !text.is_empty() && !text.starts_with("..") && (SUB_PATH.accepts)(text),
+    description: SUB_PATH.description,
+};
+
+/// The fields of its own pod that a variable can take.
+pub(crate) const FIELD_PATH: Syntax = Syntax {
+    accepts: |text| match text.strip_suffix("']").and_then(|text| text.split_once("['")) {
+        Some(("metadata.labels", key)) => (LABEL_KEY.accepts)(key),
+        Some(("metadata.annotations", key)) => (ANNOTATION_KEY.accepts)(key),
+        _ => matches!(
+            text.split_once('.'),
+            Some(
+                ("metadata", "name" | "namespace" | "uid")
+                    | ("spec", "nodeName" | "serviceAccountName")
+                    | ("status", "hostIP" | "hostIPs" | "podIP" | "podIPs")
+            )
+        ),
+    },
+    description: "one of: metadata.name, metadata.namespace, metadata.uid, metadata.labels['KEY'], \
+                  metadata.annotations['KEY'], spec.nodeName, spec.serviceAccountName, status.hostIP, \
+                  status.hostIPs, status.podIP, status.podIPs",
+};
+
+pub(crate) const RESOURCE_NAME: Syntax = Syntax {
+    accepts: |text| {
+        let named = text.starts_with("hugepages-") || text.contains('/');
+        matches!(text, "cpu" | "memory" | "ephemeral-storage") || named && (LABEL_KEY.accepts)(text)
+    },
+    description: "cpu, memory, ephemeral-storage, hugepages-SIZE or a device such as `example.org/gpu`",
+};
+
+/// The name of a role or a binding, which also names its file.
+pub(crate) const ROLE_NAME: Syntax = Syntax {
+    accepts: |text| (FILE_NAME.accepts)(&text.replace([':', '@'], "_")),
+    description: "1 to 255 letters, digits, `:`, `@`, `.`, `_` or `-`, with no `.` or `-` in front",
+};
+
 pub(crate) const VARIABLE_NAME: Syntax = Syntax {
     accepts: |text| !text.is_empty() && text.bytes().all(|b| matches!(b, b' '..=b'~') && b != b'='),
     description: "printable ASCII without `=`, and not empty",

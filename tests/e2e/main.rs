@@ -2,11 +2,13 @@
 
 #![cfg(test)]
 
+mod control_pillar;
 mod demo;
 mod drift;
 mod fixtures;
 mod grpc;
 mod harness;
+mod inventories;
 mod mine;
 mod pool_services;
 mod privacy;

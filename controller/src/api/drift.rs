@@ -67,6 +67,20 @@ pub fn with_hand_edits_as_ours(live: &Value) -> Option<Vec<Value>> {
     Some(others.into_iter().cloned().chain([ours]).collect())
 }
 
+/// The field manager for Nodes' labels. Installations share Nodes, so each has its own.
+pub fn labeller(instance: &str) -> String {
+    format!("{FIELD_MANAGER}/{instance}")
+}
+
+/// The keys of the labels that each manager has applied.
+pub fn labellers(live: &Value) -> Value {
+    let applied = managers(live).filter(|entry| entry["operation"] == "Apply").filter_map(|entry| {
+        let labels = entry["fieldsV1"]["f:metadata"]["f:labels"].as_object()?.keys();
+        Some((entry["manager"].as_str()?, labels.filter_map(|key| key.strip_prefix("f:")).collect::<Value>()))
+    });
+    applied.collect()
+}
+
 fn managers(live: &Value) -> impl Iterator<Item = &Value> {
     live["metadata"]["managedFields"].as_array().into_iter().flatten()
 }

@@ -13,11 +13,13 @@ use granary_render::{Kind, ObjectId};
 pub use kube::api::PropagationPolicy as Propagation;
 use kube::{
     Client, Config,
-    api::{ApiResource, DeleteParams, DynamicObject, GetParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    },
     config::{KubeConfigOptions, Kubeconfig},
     core::{GroupVersionKind, Request},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The name under which the API server records the fields that Granary sets.
 const FIELD_MANAGER: &str = "granary";
@@ -78,6 +80,20 @@ impl Api {
 
     pub async fn get(&self, at: &Address) -> Result<Option<Value>, ApiError> {
         absent_if_not_found(self.call(at.collection.get(&at.name, &GetParams::default())).await)
+    }
+
+    /// The objects beside `at` that a label selector matches.
+    pub async fn list(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
+        let mut list = self.call(at.collection.list(&ListParams::default().labels(labels))).await?;
+        Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
+    }
+
+    /// Makes `labels` all that an installation has set on a Node. The UID keeps this from creating one.
+    pub async fn apply_labels(&self, node: &str, uid: &str, instance: &str, labels: &Value) -> Result<Value, ApiError> {
+        let object =
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "uid": uid, "labels": labels}});
+        let params = PatchParams::apply(&drift::labeller(instance)).force();
+        self.call(Address::new("v1", "nodes", None, node).collection.patch(node, &params, &Patch::Apply(object))).await
     }
 
     /// Deletes the object with this UID, and no successor of it.

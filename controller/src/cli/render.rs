@@ -7,14 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use granary_pillar::{Map, NodeName, Pillar, Value, grain, yaml};
 use granary_render::{Context, Manifest, Node, Rendering};
 use granary_runtime::output::{note, print};
 use rayon::prelude::*;
 
 use super::RenderOptions;
-use crate::{ledger::Claim, sink::Folder};
+use crate::{control, ledger::Claim, sink::Folder};
 
 /// Render manifests from a pillar or from grain files, without a controller
 #[derive(clap::Args)]
@@ -45,13 +45,12 @@ impl Render {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let context = Context { instance: &self.render.instance };
         let mut inputs = Vec::new();
-        if let (Some(path), Some(name)) = (&self.pillar, &self.node) {
-            let pillar = Pillar::load(path, Some(name), &Map::new().into())?;
-            let node = Node { name: name.clone(), owns_short_name: true };
-            inputs.push((
-                path.clone(),
-                grain::from_pillar(&pillar).map_err(Into::into).and_then(|grain| render_grain(&context, &node, &grain)),
-            ));
+        if let Some(path) = &self.pillar {
+            inputs.extend(
+                render_pillar(&context, path, self.node.as_ref())?
+                    .into_iter()
+                    .map(|rendering| (path.clone(), rendering)),
+            );
         }
         if let Some(folder) = &self.grains {
             inputs.extend(render_grains(&context, folder)?);
@@ -74,6 +73,33 @@ impl Render {
         faults.iter().for_each(|fault| note(&format!("error: {fault}")));
         Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+fn render_pillar(
+    context: &Context,
+    path: &Path,
+    node: Option<&NodeName>,
+) -> anyhow::Result<Vec<anyhow::Result<Rendering>>> {
+    let pillar = Pillar::load(path, node, &control::facts_of(node))?;
+    let mut renderings = Vec::from_iter(control::render(context, &pillar).transpose());
+    // A master's pillar need not have pool services, but a pillar with nothing at all is a mistake.
+    let has_pool_services = !matches!(pillar.get("kubernetes:pool:service"), Ok(None));
+    match node {
+        Some(name) if has_pool_services || renderings.is_empty() => {
+            let node = Node { name: name.clone(), owns_short_name: true };
+            renderings.push(
+                grain::from_pillar(&pillar).map_err(Into::into).and_then(|grain| render_grain(context, &node, &grain)),
+            );
+        }
+        None if renderings.is_empty() => {
+            bail!(
+                "{} has nothing under `kubernetes:control`: pass --node to render a node's pool services",
+                path.display()
+            )
+        }
+        _ => {}
+    }
+    Ok(renderings)
 }
 
 fn render_grain(context: &Context, node: &Node, grain: &Value) -> anyhow::Result<Rendering> {

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::bail;
+use granary_pillar::NodeName;
 use granary_runtime::{files, logging::LogOptions, process::shutdown, tls::Credentials};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{sync::mpsc, task::JoinSet};
@@ -15,6 +16,7 @@ use super::{
 use crate::{
     api::Api,
     authority::Authority,
+    control,
     fleet::{Fleet, Settings, SharedFleet},
     reconciler,
     rpc::{self, Services},
@@ -38,6 +40,12 @@ pub struct Serve {
     /// The cluster to write to; without it, only the cluster that the controller runs in, if any
     #[arg(long, env = "GRANARY_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The control pillar, a file or a reclass inventory; it is read again when it changes
+    #[arg(long, env = "GRANARY_PILLAR", value_name = "PATH")]
+    pillar: Option<PathBuf>,
+    /// The node whose pillar that is
+    #[arg(long, env = "GRANARY_NODE", requires = "pillar", value_name = "NAME")]
+    node: Option<NodeName>,
     /// How long a service that is no longer declared stays, in case it returns
     #[arg(long, env = "GRANARY_PRUNE_DELAY", default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
     prune_delay: Duration,
@@ -72,10 +80,16 @@ impl Serve {
         let _lock = files::lock_state_dir(&self.state_dir)?;
         let store = Sqlite::open(&self.state_dir)?;
         let records = store.load().await?;
+        let is_first_start = !records.iter().any(|(key, _)| matches!(key, Key::Node(_) | Key::Control(_)));
         let authority = Arc::new(Authority::open(&ca(&store, &records).await?, self.certificate_ttl)?);
         files::write_private(&self.state_dir.join("ca.crt"), authority.pem().as_bytes())?;
 
         let instance = self.render.instance;
+        let control = self.pillar.map(|path| control::Source::new(path, self.node, instance.clone())).transpose()?;
+        // With a last good state to keep, a broken control pillar must not stop the nodes' services too.
+        if let Some(control) = control.as_ref().filter(|_| is_first_start) {
+            control.load()?;
+        }
         let (news, progress) = mpsc::unbounded_channel();
         let sinks = Arc::new(Sinks {
             files: Files::new(Folder::new(self.manifest_dir.clone(), instance.clone()), news.clone()),
@@ -96,6 +110,9 @@ impl Serve {
             None => info!("writing files only: pass --kubeconfig to write to a cluster too"),
         }
         tasks.spawn(sinks.files.clone().run());
+        if let Some(control) = control {
+            tasks.spawn(control.follow(fleet.clone()));
+        }
         tasks.spawn(async move { reconciler::run(fleet, &store, progress).await });
         tasks.spawn(rpc::serve_socket(socket, routes.clone()));
         tokio::select! {

@@ -9,7 +9,7 @@ use super::Fleet;
 use crate::{
     ledger::{Claim, Entry, Ledger},
     plan::{Obstacle, Planner, Surroundings},
-    sink::{Failure, Progress, Sinks, Urgency},
+    sink::{Failure, Progress, Rollout, Sinks, Urgency},
     store::Key,
 };
 
@@ -71,6 +71,10 @@ impl Surroundings for View<'_> {
         self.sinks.progress(entry).all(|progress| progress == Progress::Done)
     }
 
+    fn rollout(&self, entry: &Entry) -> Option<Rollout> {
+        self.sinks.rollout(entry)
+    }
+
     fn awaits_allocation(&self, entry: &Entry) -> bool {
         self.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
     }
@@ -96,6 +100,13 @@ impl Fleet {
             self.plan(owner, now);
         }
         round
+    }
+
+    /// Takes in the control pillar. If it could not be read, what it last declared stays.
+    pub fn declare_control(&mut self, loaded: Result<Rendering, String>) {
+        self.control_problem =
+            loaded.map(|declared| self.books.entry(Owner::Control).or_default().declared = Some(declared)).err();
+        self.replan(Owner::Control, Urgency::Bulk);
     }
 
     /// When time alone next gives the reconciler something to do.

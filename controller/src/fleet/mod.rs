@@ -53,6 +53,8 @@ pub struct Fleet {
     hosts: HashMap<String, NodeKey>,
     books: HashMap<Owner, Book>,
     claims: Claims,
+    /// Why the control pillar cannot be read, if so.
+    control_problem: Option<String>,
     /// The owners to plan for, by urgency.
     unplanned: [IndexSet<Owner>; 2],
     reviews: BTreeSet<(Timestamp, Owner)>,
@@ -74,6 +76,7 @@ impl Fleet {
             hosts: HashMap::new(),
             books: HashMap::new(),
             claims: Claims::default(),
+            control_problem: None,
             unplanned: Default::default(),
             reviews: BTreeSet::new(),
             unsaved: BTreeSet::new(),

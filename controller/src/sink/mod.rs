@@ -3,12 +3,12 @@
 mod cluster;
 mod files;
 mod folder;
-mod live;
+
 mod worklist;
 
 use std::sync::Arc;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Rollout};
 pub use files::Files;
 pub use folder::Folder;
 use granary_render::Owner;
@@ -28,9 +28,20 @@ impl Sinks {
         let files = entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
         self.files.work.assign(owner, files, urgency);
         if let Some(cluster) = &self.cluster {
-            let objects = entries().filter(|entry| entry.manifest.apply);
-            cluster.work.assign(owner, objects.map(|entry| (entry.manifest.id.clone(), Want::of(entry))), urgency);
+            let mut objects: Vec<_> = entries().filter(|entry| entry.manifest.apply).collect();
+            // What pods refer to goes in before them.
+            objects.sort_by_key(|entry| entry.manifest.id.kind);
+            cluster.work.assign(
+                owner,
+                objects.into_iter().map(|entry| (entry.manifest.id.clone(), Want::of(entry))),
+                urgency,
+            );
         }
+    }
+
+    /// How the pods of an entry are doing, if the cluster has this very version of it.
+    pub fn rollout(&self, entry: &Entry) -> Option<Rollout> {
+        self.cluster.as_ref()?.rollout(&entry.manifest)
     }
 
     /// How far each sink that an entry goes to has come with it.

@@ -31,11 +31,13 @@ pub struct Want {
     pub manifest: Arc<Manifest>,
     /// Whether it should be there, or be gone.
     pub present: bool,
+    /// Whether it is a Job that has run.
+    pub has_run: bool,
 }
 
 impl Want {
     pub fn of(entry: &Entry) -> Self {
-        Self { manifest: entry.manifest.clone(), present: entry.stage != Stage::Due }
+        Self { manifest: entry.manifest.clone(), present: entry.stage != Stage::Due, has_run: entry.has_run }
     }
 }
 
@@ -58,6 +60,8 @@ pub enum Progress {
 pub enum Failure {
     /// Not possible yet. The sink knows what it waits for, and calls [`Worklist::recheck`] then.
     Waiting(String),
+    /// Begun, and to be carried on shortly.
+    Underway(String),
     /// A fault that is expected to pass.
     Outage(String),
     /// Refused as it stands.
@@ -71,6 +75,7 @@ pub enum Failure {
 impl Failure {
     pub fn reason(&self) -> &str {
         let (Self::Waiting(reason)
+        | Self::Underway(reason)
         | Self::Outage(reason)
         | Self::Refused(reason)
         | Self::Allocated(reason)
@@ -79,7 +84,7 @@ impl Failure {
     }
 
     pub fn is_refusal(&self) -> bool {
-        !matches!(self, Self::Waiting(_) | Self::Outage(_))
+        !matches!(self, Self::Waiting(_) | Self::Underway(_) | Self::Outage(_))
     }
 }
 
@@ -174,6 +179,28 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         self.wake.notify_one();
     }
 
+    /// Whether a key is wanted, and neither done nor refused.
+    pub fn is_underway(&self, key: &K) -> bool {
+        self.state.lock().slots.get(key).is_some_and(|slot| match &slot.progress {
+            Progress::Pending => true,
+            Progress::Done => false,
+            Progress::Failed(failure) => matches!(failure, Failure::Waiting(_) | Failure::Outage(_)),
+        })
+    }
+
+    /// Has the reconciler look at the owner of a key.
+    pub fn announce(&self, key: &K) {
+        if let Some(slot) = self.state.lock().slots.get(key) {
+            self.news.send(slot.owner.clone()).ok();
+        }
+    }
+
+    pub fn announce_where(&self, selected: impl Fn(&K) -> bool) {
+        for (_, slot) in self.state.lock().slots.iter().filter(|(key, _)| selected(key)) {
+            self.news.send(slot.owner.clone()).ok();
+        }
+    }
+
     /// Works jobs off for ever, about `limit` at a time and never two for one key.
     pub async fn run<F>(self: Arc<Self>, limit: usize, work: impl Fn(Job<K>) -> F)
     where
@@ -216,7 +243,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         let progress = result.map_or_else(Progress::Failed, |()| Progress::Done);
         if progress != slot.progress {
             match &progress {
-                Progress::Failed(Failure::Waiting(reason)) => {
+                Progress::Failed(Failure::Waiting(reason) | Failure::Underway(reason)) => {
                     debug!(owner = %slot.owner, "{reason}")
                 }
                 Progress::Failed(failure) => {

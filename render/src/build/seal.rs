@@ -11,16 +11,13 @@ use crate::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, MANAGED_BY_LABEL, Manifest,
 /// 128 bits, so that not even a node that tries can find two objects with one digest.
 const DIGEST_BYTES: usize = 16;
 
-pub(super) fn manifest(
+/// An object of Granary's own, to be applied and so far without a file.
+pub(crate) fn manifest(
     origin: &Origin<'_>,
     kind: Kind,
     mut object: impl Metadata<Ty = ObjectMeta> + Serialize,
-    path: String,
-    apply: bool,
 ) -> serde_json::Result<Manifest> {
     let metadata = object.metadata_mut();
-    let name = metadata.name.clone().unwrap_or_default();
-    let id = ObjectId { kind, namespace: metadata.namespace.clone(), name };
     let labels = metadata.labels.get_or_insert_default();
     labels.insert(MANAGED_BY_LABEL.to_owned(), "granary".to_owned());
     labels.insert(INSTANCE_LABEL.to_owned(), origin.instance.to_owned());
@@ -28,13 +25,28 @@ pub(super) fn manifest(
 
     let digest = digest(&object)?;
     annotate(object.metadata_mut(), DIGEST_ANNOTATION, digest.clone());
-    let json = serde_json::value::to_raw_value(&object)?;
-    Ok(Manifest { id, path: Some(path), apply, digest, pod_digest: None, json })
+    freeze(kind, &object, digest)
+}
+
+/// Some fields of an object that is not Granary's, and so must not bear its marks.
+pub(crate) fn unmarked(kind: Kind, object: impl Metadata<Ty = ObjectMeta> + Serialize) -> serde_json::Result<Manifest> {
+    freeze(kind, &object, digest(&object)?)
 }
 
 pub(super) fn digest(value: &impl Serialize) -> serde_json::Result<String> {
     let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value)?);
     Ok(hex::encode(&hash.as_ref()[..DIGEST_BYTES]))
+}
+
+fn freeze(
+    kind: Kind,
+    object: &(impl Metadata<Ty = ObjectMeta> + Serialize),
+    digest: String,
+) -> serde_json::Result<Manifest> {
+    let ObjectMeta { name, namespace, .. } = object.metadata();
+    let id = ObjectId { kind, namespace: namespace.clone(), name: name.clone().unwrap_or_default() };
+    let json = serde_json::value::to_raw_value(object)?;
+    Ok(Manifest { id, path: None, apply: true, digest, pod_digest: None, json })
 }
 
 fn annotate(metadata: &mut ObjectMeta, key: &str, value: String) {

@@ -1,43 +1,76 @@
 //! Reads a definition into the model. This file has the keys that name and place its objects.
 
+mod affinity;
 mod container;
+mod labels;
 mod pod;
 mod ports;
+mod probe;
+mod resources;
+mod service;
+mod tolerations;
 mod variables;
 mod volumes;
+mod workload;
 
-use crate::model::{Definition, Service};
+use crate::fault::Printable;
+use crate::model::{Definition, Folder, Workload};
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, FILE_NAME, NAME_PART, dashed};
+
+/// A StatefulSet's pods get a label of its name and a hash, and a label holds 63 characters.
+const MAX_STATEFUL_SET_NAME: usize = 52;
 
 /// Reads a definition. The result only counts if no fault was reported.
 pub(crate) fn definition(field: Field<'_>, default_role: Option<&str>) -> Option<Definition> {
     field.table(|table| {
         let name = name(table, default_role);
-        let namespace = table.get("namespace").and_then(|field| field.matching(&DNS_LABEL));
-        let cluster = table.get("cluster").and_then(|field| field.matching(&FILE_NAME));
-        table.get("kind").and_then(|field| field.one_of(&["Deployment"]));
-        // Whichever version the definition was written for, the current one is rendered.
-        table.get("apiVersion|api_version").and_then(Field::text);
-        let create = table.get("create").and_then(Field::boolean);
-        let replicas = table.get("replicas").and_then(|field| field.integer(0..=i32::MAX));
-        let service = service(table);
-        let pod = pod::pod(table);
+        let folder = Folder::Cluster(table.string("cluster", &FILE_NAME).unwrap_or_else(|| "default".to_owned()));
+        let workload = workload::of_kind(table);
+        let service = service::service(table);
+        let definition = Definition { service, ..common(table, name, folder, workload)? };
 
-        let name = name?;
-        if service.is_some() && name.starts_with(|c: char| c.is_ascii_digit()) {
+        let name = &definition.name;
+        if definition.service.is_some() && name.starts_with(|c: char| c.is_ascii_digit()) {
             field.refuse(format_args!("a Service cannot be named `{name}`; start with a letter"));
         }
-        Some(Definition {
-            name,
-            namespace: namespace.unwrap_or("default").to_owned(),
-            cluster: cluster.unwrap_or("default").to_owned(),
-            create: create.unwrap_or(true),
-            replicas: replicas.unwrap_or(1),
-            pod,
-            service,
-        })
+        if matches!(definition.workload, Workload::StatefulSet { .. }) && name.len() > MAX_STATEFUL_SET_NAME {
+            field.refuse(format_args!(
+                "a StatefulSet named `{name}` gets no pods; use {MAX_STATEFUL_SET_NAME} characters at most"
+            ));
+        }
+        Some(definition)
     })
+}
+
+/// Reads the entry `key` under `kubernetes:control:job`.
+pub(crate) fn job(field: Field<'_>, key: &str) -> Option<Definition> {
+    field.table(|table| {
+        let job = table.get("job").map_or(Some(key), |field| field.matching(&NAME_PART));
+        let name = job.map(|job| checked(table, format!("{}-job", dashed(job)), "job"));
+        let workload = workload::job(table);
+        table.without_effect("enabled|service|role|cluster|kind|replicas|type|ports", "on a job");
+        common(table, name, Folder::Jobs, workload)
+    })
+}
+
+/// The namespace of whatever `table` describes.
+pub(crate) fn namespace(table: &mut Table<'_>) -> String {
+    table.string("namespace", &DNS_LABEL).unwrap_or_else(|| "default".to_owned())
+}
+
+/// The keys that services and jobs share.
+fn common(table: &mut Table<'_>, name: Option<String>, folder: Folder, workload: Workload) -> Option<Definition> {
+    let namespace = namespace(table);
+    // Whichever version the definition was written for, the current one is rendered.
+    table.get("apiVersion|api_version").and_then(Field::text);
+    let create = table.unless_off("create");
+    let labels = table.get("labels").map(labels::labels).unwrap_or_default();
+    let annotations = table.get("annotations").map(labels::annotations).unwrap_or_default();
+    // The formula's job template is the one place where it adds no version to a ConfigMap's name.
+    let default_version = matches!(folder, Folder::Cluster(_)).then_some("1");
+    let pod = pod::pod(table, workload.kind(), default_version);
+    Some(Definition { name: name?, namespace, folder, create, labels, annotations, workload, pod, service: None })
 }
 
 fn name(table: &mut Table<'_>, default_role: Option<&str>) -> Option<String> {
@@ -51,26 +84,13 @@ fn name(table: &mut Table<'_>, default_role: Option<&str>) -> Option<String> {
     if let Some(role) = role {
         name.extend(["-", &role]);
     }
-    if !(DNS_LABEL.accepts)(&name) {
-        let rule = DNS_LABEL.description;
-        table.field.refuse(format_args!("the name `{name}` must be {rule}; set another `role`"));
-    }
-    Some(name)
+    Some(checked(table, name, "role"))
 }
 
-fn service(table: &mut Table<'_>) -> Option<Service> {
-    let enabled = table.get("enabled");
-    let type_ = table.get("type");
-    let type_ = type_.and_then(|field| field.one_of(&["ClusterIP", "NodePort", "LoadBalancer"]));
-    let listed = table.get("ports");
-    let listed = listed.filter(|field| field.value.as_list().is_none_or(|list| !list.is_empty()));
-    let ports = listed.map(|field| ports::of_service(field, type_));
-    match (enabled, ports) {
-        (Some(enabled), _) if enabled.boolean() != Some(true) => None,
-        (Some(enabled), None) => {
-            enabled.refuse("a Service needs `ports`; add some, or set this to false");
-            None
-        }
-        (_, ports) => Some(Service { type_, ports: ports? }),
+fn checked(table: &Table<'_>, name: String, key_to_change: &str) -> String {
+    if !(DNS_LABEL.accepts)(&name) {
+        let (name, rule) = (Printable(&name), DNS_LABEL.description);
+        table.field.refuse(format_args!("the name `{name}` must be {rule}; set another `{key_to_change}`"));
     }
+    name
 }

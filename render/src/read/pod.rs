@@ -1,51 +1,59 @@
 //! The keys of a definition that describe its pods.
 
-use std::collections::BTreeMap;
+use k8s_openapi::api::core::v1::{LocalObjectReference, PodSpec};
 
-use super::container::container;
-use super::ports::PodPorts;
+use super::affinity::affinity;
+use super::container::Containers;
+use super::labels::selector;
+use super::tolerations::toleration;
 use super::volumes::Volumes;
-use crate::model::Pod;
+use crate::Kind;
+use crate::model::non_empty;
 use crate::reader::{Field, Table};
-use crate::syntax::{LABEL_KEY, LABEL_VALUE};
+use crate::syntax::{DNS_LABEL, DNS_NAME};
 
-pub(super) fn pod(table: &mut Table<'_>) -> Pod {
+pub(super) fn pod(table: &mut Table<'_>, kind: Kind, default_version: Option<&str>) -> PodSpec {
     let host_network = table.flag("hostNetwork|host_network");
     let host_pid = table.flag("host_pid|hostPID");
-    let node_selector = table.get("nodeSelector|node_selector").map(labels).unwrap_or_default();
-    let volumes = table.get("volume").map(Volumes::read).unwrap_or_default();
-    let mut ports = PodPorts::new(host_network);
-    let containers = table.require("container").map(|field| {
-        if field.value.as_map().is_some_and(|map| map.is_empty()) {
-            field.refuse("needs at least one container");
-        }
-        field.entries(|name, field| container(name, field, &volumes, &mut ports))
-    });
-    Pod {
-        containers: containers.unwrap_or_default(),
-        volumes: volumes.into_vec(),
+    let node_selector = table.get("nodeSelector|node_selector").map(selector).and_then(non_empty);
+    let volumes = table.get("volume").map(|field| Volumes::read(field, default_version)).unwrap_or_default();
+    let mut containers = Containers::new(&volumes, host_network);
+    let pod = PodSpec {
+        containers: table.require("container").map(|field| containers.main(field)).unwrap_or_default(),
+        init_containers: table.get("init_containers|initContainers").and_then(|f| non_empty(containers.init(f))),
+        host_network: host_network.then_some(true),
+        host_pid: host_pid.then_some(true),
         node_selector,
-        host_network,
-        host_pid,
-    }
+        hostname: table.string("hostname", &DNS_LABEL),
+        affinity: table.get("affinity").and_then(affinity),
+        tolerations: non_empty(table.list("tolerations", toleration)),
+        service_account_name: table
+            .string("service_account|serviceAccount|service_account_name|serviceAccountName", &DNS_NAME),
+        image_pull_secrets: table.get("image_pull_secrets|image_pull_secretes|imagePullSecrets").and_then(pull_secrets),
+        restart_policy: restart_policy(table, kind).map(str::to_owned),
+        volumes: non_empty(volumes.into_vec()),
+        ..Default::default()
+    };
+    table.without_effect("privileged|image_pull_policy", "here; set it on a container");
+    pod
 }
 
-/// Labels as a map, or as a list of `key` and `value`, in which the last use of a key counts.
-fn labels(field: Field<'_>) -> BTreeMap<String, String> {
-    let pairs = if field.value.as_list().is_some() {
-        field.list(|item| {
-            item.table(|table| {
-                let key = table.require("key").and_then(|field| field.matching(&LABEL_KEY));
-                let value = table.nullable("value").or_else(|| table.require("value"));
-                let value = value?.matching(&LABEL_VALUE)?;
-                Some((key?.to_owned(), value.to_owned()))
-            })
-        })
-    } else {
-        field.entries(|key, value| {
-            value.check(key, &LABEL_KEY);
-            Some((key.to_owned(), value.matching(&LABEL_VALUE)?.to_owned()))
-        })
-    };
-    pairs.into_iter().collect()
+/// Server-side apply takes each name only once, and their order means nothing.
+fn pull_secrets(field: Field<'_>) -> Option<Vec<LocalObjectReference>> {
+    let mut names = field.one_or_more(|item| match item.value.as_map() {
+        Some(_) => item.table(|table| table.require("name")?.string(&DNS_NAME)),
+        None => item.string(&DNS_NAME),
+    });
+    names.sort();
+    names.dedup();
+    non_empty(names.into_iter().map(|name| LocalObjectReference { name }).collect())
+}
+
+fn restart_policy(table: &mut Table<'_>, kind: Kind) -> Option<&'static str> {
+    const KEY: &str = "restart_policy|restartPolicy";
+    if kind != Kind::Job {
+        table.without_effect(KEY, format_args!("on a {kind}, whose pods always restart"));
+        return None;
+    }
+    table.get(KEY).map_or(Some("Never"), |field| field.one_of(&["Never", "OnFailure"]))
 }

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use granary_render::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION, ObjectId};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::Rollout;
 use crate::api::drift;
 
 /// The part of a live object that Granary needs, kept small because there are thousands.
@@ -21,11 +22,12 @@ pub struct Live {
     /// The object as JSON, without what changes by itself.
     content: Box<str>,
     /// Whether `content` is what the API server made of our own apply, so that applying again would gain nothing.
-    pub settled: bool,
+    settled: bool,
+    pub rollout: Rollout,
 }
 
 impl Live {
-    pub fn of(mut object: Value) -> Self {
+    pub fn of(kind: Kind, mut object: Value) -> Self {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let metadata = &object["metadata"];
         let mut live = Self {
@@ -38,10 +40,28 @@ impl Live {
             hand_edited: drift::is_hand_edited(&object),
             content: Box::default(),
             settled: false,
+            rollout: Rollout::of(kind, &object),
         };
-        drift::strip_bookkeeping(&mut object);
+        if kind == Kind::Node {
+            object = json!({"labels": object["metadata"]["labels"], "labellers": drift::labellers(&object)});
+        } else {
+            drift::strip_bookkeeping(&mut object);
+        }
         live.content = object.to_string().into();
         live
+    }
+
+    pub fn settled(self) -> Self {
+        Self { settled: true, ..self }
+    }
+
+    /// Whether a Node has these labels, and no others from this installation.
+    pub fn has_labels_by(&self, instance: &str, labels: &Value) -> bool {
+        let node: Value = serde_json::from_str(&self.content).unwrap_or_default();
+        let set_by_us = node["labellers"][drift::labeller(instance)].as_array().into_iter().flatten();
+        let wanted = labels.as_object().into_iter().flatten();
+        wanted.into_iter().all(|(key, value)| node["labels"][key] == *value)
+            && set_by_us.filter_map(Value::as_str).all(|key| labels.get(key).is_some())
     }
 
     /// Whether there is nothing to apply.
@@ -70,29 +90,48 @@ pub enum Listing {
     Complete,
 }
 
+/// What a sighting has changed.
+#[derive(Default)]
+pub struct Change {
+    pub content: bool,
+    pub rollout: bool,
+}
+
 #[derive(Default)]
 pub struct Cache {
     pub objects: HashMap<ObjectId, Live>,
     pub listings: HashMap<Kind, Listing>,
+    /// Jobs that were deleted after they ended, perhaps before that reached their ledger.
+    pub finished_jobs: HashMap<ObjectId, Live>,
 }
 
 impl Cache {
-    /// Takes in a sighting unless a later one is known, and says whether the content has changed.
-    pub fn observe(&mut self, id: &ObjectId, mut live: Live) -> bool {
+    /// Takes in a sighting unless a later one is known.
+    pub fn observe(&mut self, id: &ObjectId, mut live: Live) -> Change {
         let known = self.objects.get(id);
         if known.is_some_and(|known| known.version > live.version) {
-            return false;
+            return Change::default();
         }
         let unchanged = known.filter(|known| known.same_content(&live));
         live.settled |= unchanged.is_some_and(|known| known.settled);
-        let changed = unchanged.is_none();
+        let change = Change {
+            content: unchanged.is_none(),
+            rollout: id.kind.is_workload()
+                && known.is_none_or(|known| (&known.rollout, &known.digest) != (&live.rollout, &live.digest)),
+        };
+        self.finished_jobs.remove(id);
         self.objects.insert(id.clone(), live);
-        changed
+        change
+    }
+
+    pub fn rollout(&self, manifest: &Manifest) -> Option<&Rollout> {
+        let live = self.objects.get(&manifest.id).or_else(|| self.finished_jobs.get(&manifest.id))?;
+        (live.digest.as_ref() == Some(&manifest.digest)).then_some(&live.rollout)
     }
 
     pub fn observe_deletion(&mut self, id: &ObjectId, uid: &str) {
         if self.objects.get(id).is_some_and(|known| known.uid == uid) {
-            self.objects.remove(id);
+            self.finished_jobs.extend(self.objects.remove_entry(id).filter(|(_, job)| job.rollout.is_finished));
         }
     }
 

@@ -1,19 +1,24 @@
 //! Keeps the cluster equal to the ledgers, and touches nothing that Granary did not make.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+mod live;
+mod rollout;
+mod special;
+mod watch;
 
-use futures::StreamExt;
-use granary_render::{INSTANCE_LABEL, Kind, ObjectId, Owner};
-use kube::{api::DynamicObject, runtime::watcher};
+use std::sync::Arc;
+
+use granary_render::{Kind, Manifest, ObjectId, Owner};
+use live::{Cache, Listing, Live};
 use parking_lot::Mutex;
-use tracing::{debug, info, warn};
+pub use rollout::Rollout;
+use serde_json::Value;
+use tracing::{debug, info};
 
 use super::{
-    Failure, News, Urgency,
-    live::{Cache, Listing, Live},
+    Failure, News, Want,
     worklist::{Job, Worklist},
 };
-use crate::api::{self, Address, Api, ApiError, Apply, Expect, Propagation};
+use crate::api::{Address, Api, ApiError, Apply, Expect, Propagation};
 
 /// The API server's throughput stops growing at about this many calls at a time.
 const CONCURRENCY: usize = 16;
@@ -37,31 +42,56 @@ impl Cluster {
         self.work.clone().run(CONCURRENCY, |job| self.clone().carry_out(job)).await;
     }
 
+    /// How the pods of a workload are doing, if the cluster has this very version of it.
+    pub fn rollout(&self, manifest: &Manifest) -> Option<Rollout> {
+        self.cache.lock().rollout(manifest).cloned()
+    }
+
     async fn carry_out(self: Arc<Self>, job: Job<ObjectId>) -> Result<(), Failure> {
-        let id = &job.key;
+        let Job { key: id, want, .. } = &job;
         match self.listing(id.kind) {
             Listing::Complete => {}
-            Listing::Started => {
-                return Err(Failure::Waiting(format!("listing the cluster's {}", id.kind.plural())));
-            }
+            Listing::Started => return Err(Failure::Waiting(format!("listing the cluster's {}", id.kind.plural()))),
             Listing::Failing(reason) => return Err(Failure::Waiting(reason)),
         }
         let known = self.cache.lock().objects.get(id).cloned();
-        if !job.want.present {
-            return self.remove(&job).await;
+        match id.kind {
+            Kind::Node => return self.label_node(id, want, known).await,
+            // Deleting a namespace would take all that is in it, so it is never pruned, and anyone's will do.
+            Kind::Namespace if !want.present || known.as_ref().is_some_and(|live| !live.terminating) => return Ok(()),
+            _ if !want.present => return self.remove(&job).await,
+            // A Job that has run is not started again, even if someone has cleaned it away.
+            Kind::Job if want.has_run || self.rollout(&want.manifest).is_some_and(|job| job.is_finished) => {
+                return Ok(());
+            }
+            _ => self.await_namespace(id)?,
         }
-        match self.put(&job, known).await {
+        let uid = match self.put(&job, known).await {
             // The watch is behind, or the object lacks our labels and so is not watched.
             Err(Attempt::Stale) => self.put(&job, self.look_up(id).await?).await,
             other => other,
         }
         .map_err(|attempt| match attempt {
-            Attempt::Stale => Failure::Outage(format!("{id} keeps changing")),
+            Attempt::Stale => Failure::Underway(format!("{id} is changing")),
             Attempt::Failed(failure) => failure,
-        })
+        })?;
+        match id.kind {
+            Kind::ReplicationController => self.replace_pods(id, want, &uid).await,
+            _ => Ok(()),
+        }
     }
 
-    async fn put(&self, Job { key: id, owner, want }: &Job<ObjectId>, live: Option<Live>) -> Result<(), Attempt> {
+    fn await_namespace(&self, id: &ObjectId) -> Result<(), Failure> {
+        match id.namespace.clone().map(|name| ObjectId { kind: Kind::Namespace, namespace: None, name }) {
+            Some(namespace) if self.work.is_underway(&namespace) => {
+                Err(Failure::Underway(format!("waiting for {namespace}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the UID of the object once it is as wanted.
+    async fn put(&self, Job { key: id, owner, want }: &Job<ObjectId>, live: Option<Live>) -> Result<String, Attempt> {
         if let Some(live) = &live {
             if let Some(maker) = self.other_maker(live, owner) {
                 let remedy =
@@ -69,14 +99,13 @@ impl Cluster {
                 return Err(Failure::Foreign(format!("{id} exists and {maker}: {remedy}")).into());
             }
             if live.terminating {
-                return Err(Failure::Outage(format!("{id} is still being deleted")).into());
+                return Err(Failure::Underway(format!("{id} is still being deleted")).into());
             }
             if live.matches(&want.manifest) {
-                return Ok(());
+                return Ok(live.uid.clone());
             }
         }
-        let object =
-            serde_json::from_str(want.manifest.json.get()).map_err(|error| Failure::Refused(error.to_string()))?;
+        let object = object_of(want)?;
         let apply = Apply {
             expect: live.as_ref().map_or(Expect::Absent, |live| Expect::Uid(&live.uid)),
             take_over: live.as_ref().is_some_and(|live| live.hand_edited),
@@ -92,13 +121,16 @@ impl Cluster {
             }
             _ => debug!(%owner, "applied {id}"),
         }
-        let mut applied = Live::of(applied);
-        applied.settled = true;
-        self.cache.lock().observe(id, applied);
-        Ok(())
+        let applied = Live::of(id.kind, applied).settled();
+        let uid = applied.uid.clone();
+        if self.cache.lock().observe(id, applied).rollout {
+            self.work.announce(id);
+        }
+        Ok(uid)
     }
 
     async fn remove(&self, Job { key: id, owner, .. }: &Job<ObjectId>) -> Result<(), Failure> {
+        self.cache.lock().finished_jobs.remove(id);
         // Asked afresh: an object that the watch has not shown yet would otherwise be left behind for good.
         let Some(live) = self.look_up(id).await?.filter(|live| self.other_maker(live, owner).is_none()) else {
             return Ok(());
@@ -128,73 +160,13 @@ impl Cluster {
     }
 
     async fn look_up(&self, id: &ObjectId) -> Result<Option<Live>, Failure> {
-        let live = self.api.get(&Address::of(id)).await.map_err(|error| failure(id, &error))?.map(Live::of);
+        let object = self.api.get(&Address::of(id)).await.map_err(|error| failure(id, &error))?;
+        let live = object.map(|object| Live::of(id.kind, object));
         self.cache.lock().objects.remove(id);
         if let Some(live) = live.as_ref().filter(|live| live.instance.as_ref() == Some(&self.instance)) {
             self.cache.lock().observe(id, live.clone());
         }
         Ok(live)
-    }
-
-    /// How far the watch on a kind has come, starting it if need be.
-    fn listing(self: &Arc<Self>, kind: Kind) -> Listing {
-        let mut cache = self.cache.lock();
-        let start = || {
-            tokio::spawn(self.clone().watch(kind));
-            Listing::Started
-        };
-        cache.listings.entry(kind).or_insert_with(start).clone()
-    }
-
-    async fn watch(self: Arc<Self>, kind: Kind) {
-        let config = watcher::Config::default().labels(&format!("{INSTANCE_LABEL}={}", self.instance));
-        let mut events = std::pin::pin!(watcher(self.api.all(kind), config));
-        let backoff = || granary_runtime::backoff(Duration::from_millis(100), Duration::from_secs(2));
-        let (mut delays, mut last_fault) = (backoff(), String::new());
-        let mut listed = HashMap::new();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(watcher::Event::Init) => {
-                    listed.clear();
-                    continue;
-                }
-                Ok(watcher::Event::InitApply(object)) => listed.extend([sighting(kind, object)]),
-                Ok(watcher::Event::InitDone) => {
-                    self.cache.lock().replace(kind, std::mem::take(&mut listed));
-                    self.work.recheck_where(|id| id.kind == kind);
-                }
-                Ok(watcher::Event::Apply(object)) => {
-                    let (id, live) = sighting(kind, object);
-                    if self.cache.lock().observe(&id, live) {
-                        self.work.recheck(&id, Urgency::Edit);
-                    }
-                }
-                Ok(watcher::Event::Delete(object)) => {
-                    let (id, live) = sighting(kind, object);
-                    self.cache.lock().observe_deletion(&id, &live.uid);
-                    self.work.recheck(&id, Urgency::Edit);
-                }
-                Err(error) => {
-                    let fault = format!("cannot watch the cluster's {}: {}", kind.plural(), api::root_cause(&error));
-                    if fault != last_fault {
-                        self.report_watch_fault(kind, &fault);
-                        last_fault = fault;
-                    }
-                    tokio::time::sleep(delays.next().unwrap_or_default()).await;
-                    continue;
-                }
-            }
-            (delays, last_fault) = (backoff(), String::new());
-        }
-    }
-
-    fn report_watch_fault(&self, kind: Kind, fault: &str) {
-        warn!("{fault}");
-        let mut cache = self.cache.lock();
-        if cache.listings.get(&kind) != Some(&Listing::Complete) {
-            cache.listings.insert(kind, Listing::Failing(fault.to_owned()));
-            self.work.recheck_where(|id| id.kind == kind);
-        }
     }
 }
 
@@ -219,9 +191,6 @@ fn failure(id: &ObjectId, error: &ApiError) -> Failure {
     }
 }
 
-fn sighting(kind: Kind, object: DynamicObject) -> (ObjectId, Live) {
-    let DynamicObject { metadata, data: mut content, .. } = object;
-    let id = ObjectId { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
-    content["metadata"] = serde_json::to_value(metadata).unwrap_or_default();
-    (id, Live::of(content))
+fn object_of(want: &Want) -> Result<Value, Failure> {
+    serde_json::from_str(want.manifest.json.get()).map_err(|error| Failure::Refused(error.to_string()))
 }

@@ -1,0 +1,92 @@
+//! Renders the control pillar: what the cluster's operator declares, for no node in particular.
+
+mod master;
+mod node_labels;
+mod roles;
+
+use granary_pillar::Value;
+
+use crate::build::Origin;
+use crate::fault::Report;
+use crate::reader::{Field, Table};
+use crate::syntax::{DNS_LABEL, DNS_NAME, FILE_NAME, ROLE_NAME, Syntax};
+use crate::unit::Renderer;
+use crate::{Context, Manifest, Owner, Rendering, Unit, read};
+
+/// The parts of a pillar, below `kubernetes`, that [`control()`] reads.
+pub const CONTROL_KEYS: &[&str] = &[
+    "control:enabled",
+    "control:service",
+    "control:job",
+    "control:role",
+    "master:namespace",
+    "master:label",
+    "master:registry:secret",
+];
+
+/// A map in the pillar, each entry of which is a unit with the key `NAME:ENTRY`.
+struct Section {
+    name: &'static str,
+    keys: &'static Syntax,
+    render: fn(&mut Renderer<'_>, &str, Field<'_>) -> Option<Vec<Manifest>>,
+}
+
+const NAMESPACES: Section = Section { name: "namespace", keys: &DNS_LABEL, render: master::namespace };
+const SECRETS: Section = Section { name: "secret", keys: &DNS_NAME, render: master::pull_secret };
+const ROLES: Section = Section { name: "role", keys: &ROLE_NAME, render: roles::role };
+const SERVICES: Section = Section {
+    name: "service",
+    keys: &FILE_NAME,
+    render: |renderer, key, field| renderer.definition(field, key, |field| read::definition(field, None)),
+};
+const JOBS: Section = Section {
+    name: "job",
+    keys: &FILE_NAME,
+    render: |renderer, key, field| renderer.definition(field, key, |field| read::job(field, key)),
+};
+
+/// Renders the value of the control pillar's `kubernetes` key, of which only [`CONTROL_KEYS`] count.
+///
+/// A section that is left out has no units. One that is null may be a file that was cut short, and is a fault.
+pub fn control(context: &Context<'_>, kubernetes: &Value) -> Rendering {
+    let mut renderer = Renderer::new(Origin { instance: context.instance, owner: Owner::Control, pin: None });
+    let (report, mut units, mut enabled) = (Report::default(), Vec::new(), true);
+    open(Some(Field::root("kubernetes", kubernetes, &report)), |kubernetes| {
+        open(kubernetes.nullable("master"), |master| {
+            units.extend(NAMESPACES.units(&mut renderer, master));
+            open(master.nullable("registry"), |registry| units.extend(SECRETS.units(&mut renderer, registry)));
+            units.extend(master.nullable("label").into_iter().flat_map(node_labels::units));
+        });
+        open(kubernetes.nullable("control"), |control| {
+            if let Some(field) = control.nullable("enabled").filter(|field| field.boolean() == Some(false)) {
+                field.refuse("is false, so nothing in the control pillar is applied or removed");
+                enabled = false;
+                return;
+            }
+            for section in [ROLES, SERVICES, JOBS] {
+                units.extend(section.units(&mut renderer, control));
+            }
+        });
+    });
+    Rendering { units: if enabled { units } else { Vec::new() }, faults: report.faults.into_vec() }
+}
+
+/// Reads a map whose other keys belong to the parts of the formula that install a cluster.
+fn open(field: Option<Field<'_>>, read: impl FnOnce(&mut Table<'_>)) {
+    let Some(field) = field else { return };
+    field.table(|table| {
+        read(table);
+        table.skip_rest();
+        Some(())
+    });
+}
+
+impl Section {
+    fn units(&self, renderer: &mut Renderer<'_>, parent: &mut Table<'_>) -> Vec<Unit> {
+        let Some(section) = parent.nullable(self.name) else { return Vec::new() };
+        section.entries(|key, field| {
+            field.check(key, self.keys).then_some(())?;
+            renderer.unit(&format!("{}:{key}", self.name), field, |renderer, field| (self.render)(renderer, key, field))
+        })
+    }
+}

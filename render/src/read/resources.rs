@@ -1,0 +1,59 @@
+//! What a container asks for and is limited to.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+
+use crate::model::non_empty;
+use crate::quantity::Amount;
+use crate::reader::Field;
+use crate::syntax::RESOURCE_NAME;
+
+type Amounts = BTreeMap<String, Amount>;
+
+pub(super) fn resources(field: Field<'_>) -> Option<ResourceRequirements> {
+    field.table(|table| {
+        let requests = table.get("requests").map(amounts).unwrap_or_default();
+        let limits = table.get("limits").map(amounts).unwrap_or_default();
+        for (name, request) in &requests {
+            let limit = limits.get(name).map(|limit| limit.thousandths);
+            if (is_device(name) || is_huge_pages(name)) && limit != Some(request.thousandths) {
+                field.refuse(format_args!("`{name}` cannot be overcommitted; give it a limit equal to its request"));
+            } else if limit.is_some_and(|limit| limit < request.thousandths) {
+                field.refuse(format_args!("the request for `{name}` is above its limit; lower it or raise the limit"));
+            }
+        }
+        let names = || requests.keys().chain(limits.keys());
+        if names().any(|name| is_huge_pages(name)) && !names().any(|name| name == "cpu" || name == "memory") {
+            field.refuse("huge pages need `cpu` or `memory` beside them");
+        }
+        Some(ResourceRequirements { requests: quantities(requests), limits: quantities(limits), claims: None })
+    })
+}
+
+fn amounts(field: Field<'_>) -> Amounts {
+    let entries = field.entries(|name, field| {
+        let known = field.check(name, &RESOURCE_NAME);
+        let amount = Amount::parse(field.text()?);
+        match amount {
+            None => field.refuse("must be a quantity such as 2, 0.5, 250m, 64M or 1Gi"),
+            Some(amount) if is_device(name) && !amount.is_whole() => field.refuse("must be a whole number"),
+            Some(_) => {}
+        }
+        known.then(|| name.to_owned()).zip(amount)
+    });
+    entries.into_iter().collect()
+}
+
+fn quantities(amounts: Amounts) -> Option<BTreeMap<String, Quantity>> {
+    non_empty(amounts.into_iter().map(|(name, amount)| (name, Quantity(amount.to_string()))).collect())
+}
+
+fn is_device(name: &str) -> bool {
+    name.contains('/')
+}
+
+fn is_huge_pages(name: &str) -> bool {
+    name.starts_with("hugepages-")
+}
