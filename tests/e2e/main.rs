@@ -4,6 +4,7 @@
 
 mod control_pillar;
 mod demo;
+mod docs;
 mod drift;
 mod fixtures;
 mod grpc;
