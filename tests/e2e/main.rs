@@ -10,6 +10,7 @@ mod fixtures;
 mod grpc;
 mod harness;
 mod inventories;
+mod language;
 mod mine;
 mod pool_services;
 mod privacy;

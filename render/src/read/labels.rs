@@ -1,22 +1,27 @@
 //! Labels, annotations and selectors, which are all pairs of text.
 
-use crate::MANAGED_BY_LABEL;
 use crate::build::APP_LABEL;
 use crate::model::Pairs;
 use crate::reader::Field;
 use crate::syntax::{ANNOTATION_KEY, ANY_TEXT, LABEL_KEY, LABEL_VALUE, Syntax};
+use crate::{Kind, MANAGED_BY_LABEL};
 
 /// The API server's limit for one object, less room for Granary's own.
 const MAX_ANNOTATION_BYTES: usize = 255 * 1024;
 const OWN_PREFIX: &str = "granary.dev/";
+const JOB_LABELS: &[&str] =
+    &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"];
 
 pub(super) fn selector(field: Field<'_>) -> Pairs {
     pairs(field, &LABEL_KEY, &LABEL_VALUE)
 }
 
-pub(super) fn labels(field: Field<'_>) -> Pairs {
+pub(super) fn labels(field: Field<'_>, kind: Kind) -> Pairs {
     let labels = selector(field);
     refuse_own(field, &labels, &[APP_LABEL, MANAGED_BY_LABEL]);
+    for key in JOB_LABELS.iter().filter(|key| kind == Kind::Job && labels.contains_key(**key)) {
+        field.refuse(format_args!("Kubernetes sets `{key}` on a Job's pods; use another key"));
+    }
     labels
 }
 

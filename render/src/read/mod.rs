@@ -65,7 +65,7 @@ fn common(table: &mut Table<'_>, name: Option<String>, folder: Folder, workload:
     // Whichever version the definition was written for, the current one is rendered.
     table.get("apiVersion|api_version").and_then(Field::text);
     let create = table.unless_off("create");
-    let labels = table.get("labels").map(labels::labels).unwrap_or_default();
+    let labels = table.get("labels").map(|field| labels::labels(field, workload.kind())).unwrap_or_default();
     let annotations = table.get("annotations").map(labels::annotations).unwrap_or_default();
     // The formula's job template is the one place where it adds no version to a ConfigMap's name.
     let default_version = matches!(folder, Folder::Cluster(_)).then_some("1");

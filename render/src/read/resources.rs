@@ -10,6 +10,8 @@ use crate::quantity::Amount;
 use crate::reader::Field;
 use crate::syntax::RESOURCE_NAME;
 
+const HUGE_PAGES: &str = "hugepages-";
+
 type Amounts = BTreeMap<String, Amount>;
 
 pub(super) fn resources(field: Field<'_>) -> Option<ResourceRequirements> {
@@ -39,6 +41,9 @@ fn amounts(field: Field<'_>) -> Amounts {
         match amount {
             None => field.refuse("must be a quantity such as 2, 0.5, 250m, 64M or 1Gi"),
             Some(amount) if is_device(name) && !amount.is_whole() => field.refuse("must be a whole number"),
+            Some(amount) if is_huge_pages(name) && !is_whole_pages(name, amount) => {
+                field.refuse("must be a whole number of pages of the size in its name, as in `hugepages-2Mi: 4Mi`");
+            }
             Some(_) => {}
         }
         known.then(|| name.to_owned()).zip(amount)
@@ -55,5 +60,10 @@ fn is_device(name: &str) -> bool {
 }
 
 fn is_huge_pages(name: &str) -> bool {
-    name.starts_with("hugepages-")
+    name.starts_with(HUGE_PAGES)
+}
+
+fn is_whole_pages(name: &str, amount: Amount) -> bool {
+    let page = name.strip_prefix(HUGE_PAGES).and_then(Amount::parse);
+    page.is_some_and(|page| page.is_whole() && amount.thousandths.checked_rem(page.thousandths) == Some(0))
 }

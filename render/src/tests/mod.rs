@@ -1,11 +1,13 @@
 //! Whole grains in, files and faults out.
 
+mod language;
+mod outline;
+mod spellings;
 mod text;
-
-use std::fmt::Write;
 
 use granary_pillar::{Value, yaml};
 
+use self::outline::complaints;
 use crate::{Context, Kind, Manifest, Node, Rendering, file_instance};
 
 const CONTEXT: Context = Context { instance: "test" };
@@ -31,41 +33,16 @@ fn workload(rendering: &Rendering) -> &Manifest {
     rendering.units[0].outcome.as_ref().unwrap().last().unwrap()
 }
 
-fn describe(rendering: &Rendering) -> String {
-    let mut out = String::new();
-    for fault in &rendering.faults {
-        writeln!(out, "incomplete: {fault}").unwrap();
-    }
-    for unit in &rendering.units {
-        writeln!(out, "== {} ({})", unit.key, unit.service).unwrap();
-        for warning in &unit.warnings {
-            writeln!(out, "warning: {warning}").unwrap();
-        }
-        for fault in unit.outcome.as_ref().err().into_iter().flatten() {
-            writeln!(out, "refused: {fault}").unwrap();
-        }
-        for manifest in unit.outcome.iter().flatten() {
-            let Manifest { id, path, apply, .. } = &**manifest;
-            writeln!(out, "-- {id} in {}, apply: {apply}", path.as_ref().unwrap()).unwrap();
-            out += &manifest.file_text(CONTEXT.instance);
-        }
-    }
-    out
-}
-
 #[test]
 fn a_host_service_is_pinned_and_recreated() {
-    insta::assert_snapshot!(describe(&render(include_str!("fixtures/hypervisor.yml"))));
-}
-
-#[test]
-fn ports_variables_and_volumes_are_rendered() {
-    insta::assert_snapshot!(describe(&render_on("edge1", include_str!("fixtures/web.yml"))));
+    let rendering = render(include_str!("fixtures/hypervisor.yml"));
+    assert_eq!(workload(&rendering).path.as_deref(), Some("compute/hv07.example.org-Deployment.yml"));
+    insta::assert_snapshot!(workload(&rendering).file_text(CONTEXT.instance));
 }
 
 #[test]
 fn all_faults_are_listed_and_stay_with_their_definition() {
-    insta::assert_snapshot!(describe(&render(include_str!("fixtures/faulty.yml"))));
+    insta::assert_snapshot!(complaints(&render(include_str!("fixtures/faulty.yml"))));
 }
 
 #[test]
@@ -91,13 +68,13 @@ fn a_short_name_is_only_used_by_its_owner() {
 #[test]
 fn a_node_that_cannot_be_pinned_runs_nothing() {
     let grain = "service: {service: a, role: b, container: {main: {image: a}}}";
-    assert!(describe(&render_on("hv_", grain)).contains("no Kubernetes Node can be named `hv_`"));
+    assert!(complaints(&render_on("hv_", grain)).contains("no Kubernetes Node can be named `hv_`"));
 }
 
 #[test]
 fn a_file_name_that_is_too_long_is_refused() {
     let grain = format!("services:\n  {}: {}", "k".repeat(240), &MINIMAL["service: ".len()..]);
-    assert!(describe(&render(&grain)).contains("usable as a file name"));
+    assert!(complaints(&render(&grain)).contains("usable as a file name"));
 }
 
 #[test]
@@ -123,7 +100,7 @@ fn no_fault_repeats_a_variables_value() {
         "{A: hunter2}",
     ] {
         let grain = MINIMAL.replace("image: a", &format!("image: a, variables: {variables}"));
-        let text = describe(&render(&grain));
+        let text = complaints(&render(&grain));
         assert!(text.contains("refused") && !text.contains("hunter2"), "{text}");
     }
 }
