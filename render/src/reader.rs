@@ -185,7 +185,8 @@ impl<'a> Table<'a> {
             let field = self.field.child(Step::Key(key), value);
             match first {
                 None => first = Some((key, field)),
-                Some((_, earlier)) if earlier.value == value => {}
+                Some((_, earlier)) if earlier.value == value || *value == Value::Null => {}
+                Some((_, earlier)) if *earlier.value == Value::Null => first = Some((key, field)),
                 Some((earlier, _)) => {
                     field.refuse(format_args!("is the same setting as `{earlier}`; keep one"));
                 }
@@ -248,6 +249,16 @@ impl<'a> Table<'a> {
     /// Accepts whatever keys are left, when an earlier fault makes it unclear which are valid.
     pub fn skip_rest(&mut self) {
         self.found = self.map.len();
+    }
+
+    /// Accepts the keys that are left, except those that look like typos of known ones.
+    pub fn refuse_typos_only(&mut self) {
+        for (key, value) in self.unknown_keys() {
+            if let Some(known) = closest(key, &self.known) {
+                self.field.child(Step::Key(key), value).refuse(format_args!("unknown key; did you mean `{known}`?"));
+            }
+        }
+        self.skip_rest();
     }
 
     /// For a map that holds a secret. YAML reads the end of `{value: pass,word}` as a key, which must not be shown.

@@ -114,7 +114,8 @@ impl Api {
 
     async fn server_side_apply(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
-        self.call(at.collection.patch(&at.name, &params, &Patch::Apply(object))).await
+        let request = at.collection.patch(&at.name, &params, &Patch::Apply(()));
+        self.call(request.map(|request| request.map(|_| yaml_safe_json(object)))).await
     }
 
     async fn create_dry_run(&self, at: &Address, object: &Value) -> Result<Value, ApiError> {
@@ -132,6 +133,22 @@ impl Api {
             .map_err(|_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())))??;
         serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
     }
+}
+
+/// The API server reads an apply's body as YAML, which refuses or folds some characters that JSON leaves bare.
+fn yaml_safe_json(object: &Value) -> Vec<u8> {
+    let is_unsafe =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let json = object.to_string();
+    let mut body = Vec::with_capacity(json.len());
+    let mut copied = 0;
+    for (at, found) in json.char_indices().filter(|(_, c)| is_unsafe(*c)) {
+        body.extend(&json.as_bytes()[copied..at]);
+        body.extend(format!("\\u{:04x}", u32::from(found)).bytes());
+        copied = at + found.len_utf8();
+    }
+    body.extend(&json.as_bytes()[copied..]);
+    body
 }
 
 fn absent_if_not_found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {

@@ -14,15 +14,7 @@ use crate::unit::Renderer;
 use crate::{Context, Manifest, Owner, Rendering, Unit, read};
 
 /// The parts of a pillar, below `kubernetes`, that [`control()`] reads.
-pub const CONTROL_KEYS: &[&str] = &[
-    "control:enabled",
-    "control:service",
-    "control:job",
-    "control:role",
-    "master:namespace",
-    "master:label",
-    "master:registry:secret",
-];
+pub const CONTROL_KEYS: &[&str] = &["control", "master:namespace", "master:label", "master:registry:secret"];
 
 /// A map in the pillar, each entry of which is a unit with the key `NAME:ENTRY`.
 struct Section {
@@ -76,7 +68,7 @@ fn open(field: Option<Field<'_>>, read: impl FnOnce(&mut Table<'_>)) {
     let Some(field) = field else { return };
     field.table(|table| {
         read(table);
-        table.skip_rest();
+        table.refuse_typos_only();
         Some(())
     });
 }

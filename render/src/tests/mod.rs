@@ -46,6 +46,13 @@ fn all_faults_are_listed_and_stay_with_their_definition() {
 }
 
 #[test]
+fn a_misspelled_control_section_is_a_fault_rather_than_an_empty_one() {
+    let faults = |pillar| crate::control(&CONTEXT, &parse(pillar)).faults;
+    assert_eq!(faults("control: {servce: {}}")[0].message, "unknown key; did you mean `service`?");
+    assert_eq!(faults("control: {cluster: a, service: {}}"), []);
+}
+
+#[test]
 fn only_an_empty_map_means_nothing_to_run() {
     for grain in ["{}", "service: {}", "services: {a: {}}", "{services: {}, configmap: {}}"] {
         assert_eq!(render(grain), Rendering::default(), "{grain}");

@@ -36,7 +36,8 @@ pub const SPELLINGS: &[&[&str]] = &[
     &["{disk: ssd}", "[{key: disk, value: ssd}]", "{key: disk, value: ssd}"],
     // Containers.
     &["image_pull_policy:", "imagePullPolicy:"],
-    &["{image: sweep}", "{image: sweep, image_pull_policy: IfNotPresent}"],
+    &["{image: sweep}", "{image: sweep, image_pull_policy: IfNotPresent}", "{image: sweep, registry: ''}"],
+    &["{image: sweep}", "{image: sweep, image_pull_policy: ~, imagePullPolicy: IfNotPresent}"],
     &["fieldPath:", "field_path:"],
     &["secret: {name", "secret_key_ref: {name", "secretKeyRef: {name"],
     &["config_map: {name", "config_map_key_ref: {name", "configMapKeyRef: {name"],
