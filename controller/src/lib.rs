@@ -22,6 +22,7 @@ mod control;
 mod fleet;
 mod ledger;
 mod plan;
+mod policy;
 mod reconciler;
 mod rpc;
 mod sink;

@@ -19,9 +19,11 @@ mod kind;
 mod manifest;
 mod model;
 mod node;
+mod policy;
 mod quantity;
 mod read;
 mod reader;
+mod roster;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -33,6 +35,8 @@ pub use file::file_instance;
 pub use kind::{Kind, UnknownKind};
 pub use manifest::*;
 pub use node::{Node, node};
+pub use policy::Policy;
+pub use roster::Roster;
 pub use unit::{Rendering, Unit};
 
 /// What is the same for everything that one installation renders.

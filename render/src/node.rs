@@ -7,7 +7,7 @@ use crate::fault::Report;
 use crate::reader::Field;
 use crate::syntax::{DNS_NAME, FILE_NAME};
 use crate::unit::Renderer;
-use crate::{Context, Owner, Rendering, read};
+use crate::{Context, Owner, Policy, Rendering, Roster, read};
 
 /// The key of the definition under `kubernetes:service`, as in the pillar.
 const LOCAL: &str = "local";
@@ -32,7 +32,7 @@ impl Node {
 }
 
 /// Renders the value of a grain's `kubernetes` key. An empty map is nothing to run.
-pub fn node(context: &Context<'_>, node: &Node, kubernetes: &Value) -> Rendering {
+pub fn node(context: &Context<'_>, _policy: &Policy, _roster: &Roster, node: &Node, kubernetes: &Value) -> Rendering {
     let mut pin = node.kubernetes_names();
     pin.retain(|name| (DNS_NAME.accepts)(name));
     let owner = Owner::Node(node.name.key().into());

@@ -32,6 +32,8 @@ pub struct Unit {
     pub service: String,
     /// Its objects, or every reason why it has none.
     pub outcome: Result<Vec<Arc<Manifest>>, Vec<Fault>>,
+    /// Whether the definition is valid and only the policy refuses it.
+    pub is_denied: bool,
     /// What is accepted but looks wrong.
     pub warnings: Vec<Fault>,
 }
@@ -45,7 +47,7 @@ impl Unit {
             None => Err(report.faults.into_vec()),
         };
         let service = Printable(service).to_string();
-        Some(Self { key: key.to_owned(), service, outcome, warnings: report.warnings.into_vec() })
+        Some(Self { key: key.to_owned(), service, outcome, is_denied: false, warnings: report.warnings.into_vec() })
     }
 }
 

@@ -8,7 +8,7 @@ mod render;
 mod serve;
 mod token;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
@@ -56,6 +56,9 @@ struct RenderOptions {
     /// This installation's name; installations with different names leave each other's objects alone
     #[arg(long, env = "GRANARY_INSTANCE", default_value = "default", value_parser = instance_name, value_name = "NAME")]
     instance: String,
+    /// A file of grants that let nodes reach beyond themselves
+    #[arg(long, env = "GRANARY_POLICY", value_name = "FILE")]
+    policy: Option<PathBuf>,
 }
 
 fn instance_name(text: &str) -> Result<String, &'static str> {

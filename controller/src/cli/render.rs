@@ -44,6 +44,7 @@ type Rendered = (PathBuf, anyhow::Result<Rendering>);
 impl Render {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let context = Context { instance: &self.render.instance };
+        self.render.policy.as_deref().map(crate::policy::load).transpose()?;
         let mut inputs = Vec::new();
         if let Some(path) = &self.pillar {
             inputs.extend(
@@ -103,7 +104,13 @@ fn render_pillar(
 }
 
 fn render_grain(context: &Context, node: &Node, grain: &Value) -> anyhow::Result<Rendering> {
-    Ok(granary_render::node(context, node, grain.get("kubernetes").unwrap_or(&Map::new().into())))
+    Ok(granary_render::node(
+        context,
+        &Default::default(),
+        &Default::default(),
+        node,
+        grain.get("kubernetes").unwrap_or(&Map::new().into()),
+    ))
 }
 
 fn render_grains(context: &Context, folder: &Path) -> anyhow::Result<Vec<Rendered>> {

@@ -127,8 +127,15 @@ impl Fleet {
         if !std::mem::replace(&mut book.is_rendered, true) {
             let context = Context { instance: &self.settings.instance };
             let declaration = node.published.as_ref().and_then(|published| published.declaration());
-            book.declared =
-                declaration.map(|declaration| granary_render::node(&context, &node.enrolment.placement(), declaration));
+            book.declared = declaration.map(|declaration| {
+                granary_render::node(
+                    &context,
+                    &Default::default(),
+                    &Default::default(),
+                    &node.enrolment.placement(),
+                    declaration,
+                )
+            });
         }
     }
 

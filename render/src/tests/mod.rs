@@ -22,7 +22,7 @@ fn parse(text: &str) -> Value {
 }
 
 fn render_on(node: &str, grain: &str) -> Rendering {
-    crate::node(&CONTEXT, &named(node, true), &parse(grain))
+    crate::node(&CONTEXT, &Default::default(), &Default::default(), &named(node, true), &parse(grain))
 }
 
 fn render(grain: &str) -> Rendering {

@@ -1,0 +1,123 @@
+//! The things that a grant can allow, and the limits that it can raise.
+
+use std::net::IpAddr;
+
+use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, DNS_NAME, LABEL_KEY, LABEL_VALUE, Syntax};
+
+/// A kind of thing that is granted by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Subject {
+    Namespace,
+    Name,
+    Secret,
+    ServiceAccount,
+    ConfigMap,
+    Claim,
+    Toleration,
+    TopologyKey,
+    Label,
+    Annotation,
+    ExternalIp,
+    ClusterIp,
+    NodePort,
+}
+
+#[expect(dead_code, reason = "refusals are worded from this")]
+pub(super) struct Wording {
+    /// Its key in a grant.
+    pub key: &'static str,
+    /// What a refusal calls it.
+    pub noun: &'static str,
+    pub syntax: &'static Syntax,
+}
+
+impl Subject {
+    pub const ALL: [Self; 13] = [
+        Self::Namespace,
+        Self::Name,
+        Self::Secret,
+        Self::ServiceAccount,
+        Self::ConfigMap,
+        Self::Claim,
+        Self::Toleration,
+        Self::TopologyKey,
+        Self::Label,
+        Self::Annotation,
+        Self::ExternalIp,
+        Self::ClusterIp,
+        Self::NodePort,
+    ];
+
+    pub fn wording(self) -> Wording {
+        let (key, noun, syntax) = match self {
+            Self::Namespace => ("namespaces", "the namespace", &DNS_LABEL),
+            Self::Name => ("names", "the name", &DNS_LABEL),
+            Self::Secret => ("secrets", "the Secret", &DNS_NAME),
+            Self::ServiceAccount => ("service_accounts", "the service account", &DNS_NAME),
+            Self::ConfigMap => ("config_maps", "the ConfigMap", &DNS_NAME),
+            Self::Claim => ("claims", "the claim", &DNS_NAME),
+            Self::Toleration => ("tolerations", "a toleration of", &LABEL_KEY),
+            Self::TopologyKey => ("topology_keys", "pod affinity or anti-affinity across", &LABEL_KEY),
+            Self::Label => ("labels", "the label", &LABEL),
+            Self::Annotation => ("annotations", "the annotation", &ANNOTATION_KEY),
+            Self::ExternalIp => ("external_ips", "the external address", &ADDRESS),
+            Self::ClusterIp => ("cluster_ips", "the fixed cluster address", &ADDRESS),
+            Self::NodePort => ("node_ports", "the fixed node port", &PORT),
+        };
+        Wording { key, noun, syntax }
+    }
+}
+
+/// Something that a node may have only so much of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Limit {
+    Services,
+    Replicas,
+    Ports,
+    NodePorts,
+    LoadBalancers,
+}
+
+#[expect(dead_code, reason = "refusals are worded from this")]
+pub(super) struct Measure {
+    /// Its key in a grant.
+    pub key: &'static str,
+    /// What a refusal says is counted.
+    pub unit: &'static str,
+    pub default: usize,
+}
+
+impl Limit {
+    pub const ALL: [Self; 5] = [Self::Services, Self::Replicas, Self::Ports, Self::NodePorts, Self::LoadBalancers];
+
+    pub fn measure(self) -> Measure {
+        let (key, unit, default) = match self {
+            Self::Services => ("max_services", "services on this node", 64),
+            Self::Replicas => ("max_replicas", "replicas of a service", 16),
+            // Each becomes rules on every node, and variables in every pod of the namespace.
+            Self::Ports => ("max_ports", "Service ports on this node", 1024),
+            Self::NodePorts => ("max_node_ports", "allocated node ports on this node", 8),
+            Self::LoadBalancers => ("max_load_balancers", "LoadBalancer Services on this node", 1),
+        };
+        Measure { key, unit, default }
+    }
+}
+
+const LABEL: Syntax = Syntax {
+    accepts: |text| {
+        let (key, value) = text.split_once('=').unwrap_or((text, ""));
+        (LABEL_KEY.accepts)(key) && (LABEL_VALUE.accepts)(value)
+    },
+    description: "a label as `key=value`, or a key alone for any value",
+};
+
+/// Addresses are compared as text, so only the spelling that definitions are rendered to can match.
+const ADDRESS: Syntax = Syntax {
+    accepts: |text| text.parse().is_ok_and(|address: IpAddr| address.to_canonical().to_string() == text),
+    description: "an IP address in its shortest form, or a glob such as `192.0.2.*`",
+};
+
+const PORT: Syntax = Syntax {
+    accepts: |text| text.parse().is_ok_and(|port: u16| port.to_string() == text),
+    description: "a port number, or a glob such as `300??`",
+};
