@@ -58,6 +58,8 @@ impl Faults {
 #[derive(Default)]
 pub(crate) struct Report {
     pub faults: Faults,
+    /// What the policy refuses of a definition that has no faults.
+    pub denials: Faults,
     pub warnings: Faults,
 }
 

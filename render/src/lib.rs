@@ -8,6 +8,9 @@
 //! 2. `model` holds the result, in which nothing depends on how the definition was spelled.
 //! 3. `build` lowers the model to typed objects and seals each into a [`Manifest`].
 //!
+//! Between 2 and 3, a node's definition is held against the [`Policy`]. The [`Roster`] says which
+//! names are that node's own.
+//!
 //! `control` also renders what runs no pods: roles, namespaces, pull secrets and Node labels.
 //! `file` gives a manifest's text on disk.
 

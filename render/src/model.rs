@@ -9,6 +9,9 @@ use k8s_openapi::api::core::v1::{Container, PodSpec, ServiceSpec};
 
 use crate::Kind;
 
+/// The namespace of a definition that names none.
+pub(crate) const DEFAULT_NAMESPACE: &str = "default";
+
 /// Labels or annotations.
 pub(crate) type Pairs = BTreeMap<String, String>;
 
@@ -45,6 +48,16 @@ pub(crate) enum Workload {
 }
 
 impl Workload {
+    /// How many pods it runs at once on a node that it is pinned to.
+    pub fn replicas(&self) -> usize {
+        match self {
+            Self::Deployment { replicas }
+            | Self::ReplicationController { replicas }
+            | Self::StatefulSet { replicas, .. } => usize::try_from(*replicas).unwrap_or_default(),
+            Self::DaemonSet | Self::Job { .. } => 1,
+        }
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Deployment { .. } => Kind::Deployment,

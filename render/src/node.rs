@@ -4,7 +4,9 @@ use granary_pillar::{NodeName, Value};
 
 use crate::build::Origin;
 use crate::fault::Report;
+use crate::policy::Judge;
 use crate::reader::Field;
+use crate::roster::Seat;
 use crate::syntax::{DNS_NAME, FILE_NAME};
 use crate::unit::Renderer;
 use crate::{Context, Owner, Policy, Rendering, Roster, read};
@@ -32,9 +34,12 @@ impl Node {
 }
 
 /// Renders the value of a grain's `kubernetes` key. An empty map is nothing to run.
-pub fn node(context: &Context<'_>, _policy: &Policy, _roster: &Roster, node: &Node, kubernetes: &Value) -> Rendering {
+pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node, kubernetes: &Value) -> Rendering {
+    let seat = Seat::new(roster, node);
+    let mut judge = Judge::new(policy, &seat);
     let mut pin = node.kubernetes_names();
-    pin.retain(|name| (DNS_NAME.accepts)(name));
+    let rival = pin.iter().find_map(|host| seat.rival_for_host(host));
+    pin.retain(|host| (DNS_NAME.accepts)(host) && seat.rival_for_host(host).is_none());
     let owner = Owner::Node(node.name.key().into());
     let mut renderer = Renderer::new(Origin { instance: context.instance, owner, pin: Some(&pin) });
     let name = node.name.as_str();
@@ -42,10 +47,20 @@ pub fn node(context: &Context<'_>, _policy: &Policy, _roster: &Roster, node: &No
         let stem = if key == LOCAL { name.to_owned() } else { format!("{name}-{key}") };
         renderer.unit(key, field, |renderer, field| {
             renderer.definition(field, &stem, |field| {
-                if pin.is_empty() || !(FILE_NAME.accepts)(name) {
+                if let Some(rival) = rival.filter(|_| pin.is_empty()) {
+                    field
+                        .refuse(format_args!("the Kubernetes Node `{name}` belongs to node/{rival}; rename this node"));
+                } else if pin.is_empty() || !(FILE_NAME.accepts)(name) {
                     field.refuse(format_args!("no Kubernetes Node can be named `{name}`; rename the node"));
                 }
-                read::definition(field, Some(node.name.short()))
+                if let Some(rival) = seat.rival_for_files(&stem) {
+                    field.refuse(format_args!("a file named after `{stem}` belongs to node/{rival}; use another key"));
+                }
+                let definition = read::definition(field, Some(node.name.short()))?;
+                if field.is_sound() {
+                    judge.hear(field, &definition);
+                }
+                Some(definition)
             })
         })
     };

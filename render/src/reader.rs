@@ -62,6 +62,16 @@ impl<'a> Field<'a> {
         self.report.faults.push(|| self.fault(message));
     }
 
+    /// Refuses in the policy's name.
+    pub fn deny(&self, message: impl FnOnce() -> String) {
+        self.report.denials.push(|| self.fault(message()));
+    }
+
+    /// Whether nothing in this definition has been refused so far.
+    pub fn is_sound(&self) -> bool {
+        self.report.faults.is_empty()
+    }
+
     pub fn warn(&self, message: impl Display) {
         self.report.warnings.push(|| self.fault(message));
     }

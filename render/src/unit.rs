@@ -41,13 +41,15 @@ pub struct Unit {
 impl Unit {
     /// `None` for an entry that is valid and asks for nothing.
     pub(crate) fn new(key: &str, service: &str, manifests: Option<Vec<Manifest>>, report: Report) -> Option<Self> {
+        let is_denied = report.faults.is_empty() && !report.denials.is_empty();
         let outcome = match manifests.filter(|_| report.faults.is_empty()) {
+            _ if is_denied => Err(report.denials.into_vec()),
             Some(manifests) if manifests.is_empty() => return None,
             Some(manifests) => Ok(manifests.into_iter().map(Arc::new).collect()),
             None => Err(report.faults.into_vec()),
         };
         let service = Printable(service).to_string();
-        Some(Self { key: key.to_owned(), service, outcome, is_denied: false, warnings: report.warnings.into_vec() })
+        Some(Self { key: key.to_owned(), service, outcome, is_denied, warnings: report.warnings.into_vec() })
     }
 }
 

@@ -15,6 +15,7 @@ use crate::fixtures::*;
 // The renderer's own tests hold snapshots of these, and check that they leave out no key.
 const DEFINITIONS: &str = include_str!("../../render/src/tests/fixtures/definitions.yml");
 const CONTROL: &str = include_str!("../../render/src/tests/fixtures/control.yml");
+const GRANTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../render/src/tests/fixtures/grants.yml");
 
 fn indented(text: &str, depth: usize) -> String {
     text.lines().map(|line| format!("{:depth$}{line}\n", "")).collect()
@@ -68,10 +69,10 @@ fn every_key_on_a_node_is_accepted_and_written_once() {
     let cluster = Cluster::start();
     cluster.kubectl(&["create", "namespace", "shop"]).success();
     let pillar = format!("kubernetes:\n  pool:\n    service:\n{}", indented(DEFINITIONS, 6));
-    let files = strictly_accepted(&cluster, &pillar, &["--node", "hv07.example.org"]);
+    let files = strictly_accepted(&cluster, &pillar, &["--node", "hv07.example.org", "--policy", GRANTS]);
     assert_eq!(files, 10);
 
-    let mut controller = Controller::start_on(&cluster, &[]);
+    let mut controller = Controller::start_on(&cluster, &["--policy", GRANTS]);
     let agent = Agent::with_pillar(&controller, "hv07.example.org", &pillar);
     agent.wait_until_applied();
     assert_written_once(&cluster, &mut controller, files - 1);
@@ -132,7 +133,9 @@ fn assert_holds(workload: &Value, samples: &[Sample]) {
 fn any_text_survives_from_a_pillar_to_kubectl_and_the_api_server() {
     let samples = vec(any_sample(), 1000).new_tree(&mut TestRunner::deterministic()).unwrap().current();
     let cluster = Cluster::start();
-    let controller = Controller::start_on(&cluster, &[]);
+    let dir = Scratch::create();
+    let policy = dir.write("policy.yml", "grants: [{nodes: hv07, annotations: 'text-*'}]");
+    let controller = Controller::start_on(&cluster, &["--policy", policy.to_str().unwrap()]);
     let agent = Agent::with_pillar(&controller, "hv07", &pillar_of(&samples));
     agent.wait_until_applied();
 

@@ -43,3 +43,19 @@ fn render_writes_what_is_valid_and_fails_for_the_rest() {
     written.retain(|path| !path.starts_with('.'));
     assert_eq!(written, ["default/web01-Deployment.yml", LIBVIRT_MANIFEST, "services/web01-svc.yml"]);
 }
+
+#[test]
+fn an_error_names_its_file_once() {
+    let dir = Scratch::create();
+    for (text, cause) in [
+        ("parameters: {kubernetes: {pool: {service: {local: '${gone}'}}}}", "${gone}"),
+        ("parameters: {kubernetes: {control: {service: '${gone}'}}}", "${gone}"),
+        ("kubernetes: {pool: {service: []}}", "should be a map"),
+        ("kubernetes: {service: [", "line 1"),
+    ] {
+        dir.write("input/cmp01", text);
+        let output = render(&dir, &["--pillar", "input/cmp01", "--node", "cmp01"]).run().failure();
+        assert_mentions(&output, cause);
+        assert_eq!(output.matches("input/cmp01").count(), 1, "{output}");
+    }
+}

@@ -8,13 +8,13 @@ use std::{
 };
 
 use anyhow::{Context as _, bail};
-use granary_pillar::{Map, NodeName, Pillar, Value, grain, yaml};
-use granary_render::{Context, Manifest, Node, Rendering};
+use granary_pillar::{GrainError, Map, NodeName, NodeNameError, Pillar, Value, grain, yaml};
+use granary_render::{Context, Manifest, Node, Policy, Rendering, Roster};
 use granary_runtime::output::{note, print};
 use rayon::prelude::*;
 
 use super::RenderOptions;
-use crate::{control, ledger::Claim, sink::Folder};
+use crate::{control, ledger::Claim, policy, sink::Folder};
 
 /// Render manifests from a pillar or from grain files, without a controller
 #[derive(clap::Args)]
@@ -38,24 +38,26 @@ pub struct Render {
     render: RenderOptions,
 }
 
-/// An input file, and what came of it.
+/// An input file, and what came of it. An error names the file itself.
 type Rendered = (PathBuf, anyhow::Result<Rendering>);
 
 impl Render {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let context = Context { instance: &self.render.instance };
-        self.render.policy.as_deref().map(crate::policy::load).transpose()?;
+        let policy = self.render.policy.as_deref().map(policy::load).transpose()?.unwrap_or_default();
+        let grain_files = self.grains.as_deref().map(grain_files).transpose()?.unwrap_or_default();
+        let names = grain_files.iter().filter_map(|path| node_name(path).ok()).chain(self.node.clone());
+        let site = Site::new(context, policy, names.collect());
+
         let mut inputs = Vec::new();
         if let Some(path) = &self.pillar {
-            inputs.extend(
-                render_pillar(&context, path, self.node.as_ref())?
-                    .into_iter()
-                    .map(|rendering| (path.clone(), rendering)),
-            );
+            let renderings = site.render_pillar(path, self.node.as_ref())?;
+            inputs.extend(renderings.into_iter().map(|rendering| (path.clone(), rendering)));
         }
-        if let Some(folder) = &self.grains {
-            inputs.extend(render_grains(&context, folder)?);
-        }
+        inputs.par_extend(grain_files.into_par_iter().map(|path| {
+            let rendering = site.render_grain_file(&path).with_context(|| path.display().to_string());
+            (path, rendering)
+        }));
         let (manifests, mut faults) = sift(&inputs);
         match self.manifest_dir {
             Some(root) => {
@@ -76,55 +78,78 @@ impl Render {
     }
 }
 
-fn render_pillar(
-    context: &Context,
-    path: &Path,
-    node: Option<&NodeName>,
-) -> anyhow::Result<Vec<anyhow::Result<Rendering>>> {
-    let pillar = Pillar::load(path, node, &control::facts_of(node))?;
-    let mut renderings = Vec::from_iter(control::render(context, &pillar).transpose());
-    // A master's pillar need not have pool services, but a pillar with nothing at all is a mistake.
-    let has_pool_services = !matches!(pillar.get("kubernetes:pool:service"), Ok(None));
-    match node {
-        Some(name) if has_pool_services || renderings.is_empty() => {
-            let node = Node { name: name.clone(), owns_short_name: true };
-            renderings.push(
-                grain::from_pillar(&pillar).map_err(Into::into).and_then(|grain| render_grain(context, &node, &grain)),
-            );
+/// What a controller would know with these nodes enrolled.
+struct Site<'a> {
+    context: Context<'a>,
+    policy: Policy,
+    roster: Roster,
+    /// The node that each short name means, both in lower case.
+    short_names: HashMap<String, String>,
+}
+
+impl<'a> Site<'a> {
+    fn new(context: Context<'a>, policy: Policy, mut names: Vec<NodeName>) -> Self {
+        // `a` sorts before `a.b`, so a node that has only a short name keeps it.
+        names.sort_by_cached_key(NodeName::key);
+        let mut site = Self { context, policy, roster: Roster::default(), short_names: HashMap::new() };
+        for name in names {
+            site.short_names.entry(name.short().to_ascii_lowercase()).or_insert_with(|| name.key());
+            let node = site.node(name);
+            site.roster.insert(&node);
         }
-        None if renderings.is_empty() => {
-            bail!(
-                "{} has nothing under `kubernetes:control`: pass --node to render a node's pool services",
-                path.display()
-            )
-        }
-        _ => {}
+        site
     }
-    Ok(renderings)
+
+    fn node(&self, name: NodeName) -> Node {
+        Node { owns_short_name: self.short_names.get(&name.short().to_ascii_lowercase()) == Some(&name.key()), name }
+    }
+
+    fn render_pillar(&self, path: &Path, node: Option<&NodeName>) -> anyhow::Result<Vec<anyhow::Result<Rendering>>> {
+        let pillar = Pillar::load(path, node, &control::facts_of(node))?;
+        let mut renderings = Vec::from_iter(control::render(&self.context, &pillar).transpose());
+        // A master's pillar need not have pool services, but a pillar with nothing at all is a mistake.
+        let has_pool_services = !matches!(pillar.get("kubernetes:pool:service"), Ok(None));
+        match node {
+            Some(name) if has_pool_services || renderings.is_empty() => {
+                renderings.push(match grain::from_pillar(&pillar) {
+                    Ok(grain) => Ok(self.render_grain(name.clone(), &grain)),
+                    Err(GrainError::Pillar(error)) => Err(error.into()),
+                    Err(error) => Err(anyhow::Error::new(error).context(path.display().to_string())),
+                });
+            }
+            None if renderings.is_empty() => {
+                bail!(
+                    "{} has nothing under `kubernetes:control`: pass --node to render a node's pool services",
+                    path.display()
+                )
+            }
+            _ => {}
+        }
+        Ok(renderings)
+    }
+
+    fn render_grain_file(&self, path: &Path) -> anyhow::Result<Rendering> {
+        Ok(self.render_grain(node_name(path)?, &grain::parse(yaml::utf8(&std::fs::read(path)?)?)?))
+    }
+
+    fn render_grain(&self, name: NodeName, grain: &Value) -> Rendering {
+        let nothing = Map::new().into();
+        let kubernetes = grain.get("kubernetes").unwrap_or(&nothing);
+        granary_render::node(&self.context, &self.policy, &self.roster, &self.node(name), kubernetes)
+    }
 }
 
-fn render_grain(context: &Context, node: &Node, grain: &Value) -> anyhow::Result<Rendering> {
-    Ok(granary_render::node(
-        context,
-        &Default::default(),
-        &Default::default(),
-        node,
-        grain.get("kubernetes").unwrap_or(&Map::new().into()),
-    ))
-}
-
-fn render_grains(context: &Context, folder: &Path) -> anyhow::Result<Vec<Rendered>> {
+fn grain_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let cannot_read = || format!("cannot read the folder {}", folder.display());
     let entries = folder.read_dir().with_context(cannot_read)?.map(|entry| entry.map(|entry| entry.path()));
     let mut paths: Vec<PathBuf> = entries.collect::<Result<_, _>>().with_context(cannot_read)?;
     paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
     paths.sort();
-    let render = |path: &Path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().parse()?;
-        let grain = grain::parse(yaml::utf8(&std::fs::read(path)?)?)?;
-        render_grain(context, &Node { name, owns_short_name: true }, &grain)
-    };
-    Ok(paths.into_par_iter().map(|path| (path.clone(), render(&path))).collect())
+    Ok(paths)
+}
+
+fn node_name(grain_file: &Path) -> Result<NodeName, NodeNameError> {
+    grain_file.file_name().unwrap_or_default().to_string_lossy().parse()
 }
 
 /// Parts what is valid and nobody else's from the faults, and prints the warnings.
@@ -132,8 +157,8 @@ fn sift(inputs: &[Rendered]) -> (Vec<&Arc<Manifest>>, Vec<String>) {
     let (mut valid, mut faults) = (Vec::new(), Vec::new());
     let mut holders: HashMap<Claim, (&Path, &str)> = HashMap::new();
     for (path, rendering) in inputs {
-        let mut refuse = |fault: &dyn std::fmt::Display| faults.push(format!("{}: {fault:#}", path.display()));
-        let Ok(rendering) = rendering.as_ref().inspect_err(|error| refuse(error)) else { continue };
+        let Ok(rendering) = rendering.as_ref().inspect_err(|error| faults.push(format!("{error:#}"))) else { continue };
+        let mut refuse = |fault: &dyn std::fmt::Display| faults.push(format!("{}: {fault}", path.display()));
         rendering.faults.iter().for_each(|fault| refuse(fault));
         for unit in &rendering.units {
             unit.warnings.iter().for_each(|warning| note(&format!("warning: {}: {warning}", path.display())));

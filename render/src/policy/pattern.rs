@@ -3,6 +3,7 @@
 use granary_pillar::Glob;
 
 use crate::reader::Field;
+use crate::roster::Seat;
 use crate::syntax::Syntax;
 
 const NODE: &str = "{node}";
@@ -22,7 +23,7 @@ impl Pattern {
             field.refuse("may hold `{node}` once, and no other braces");
             return None;
         }
-        if !text.contains(['*', '?', '[']) && !field.check(&text.replace(NODE, "node"), syntax) {
+        if !is_glob(text) && !field.check(&text.replace(NODE, "node"), syntax) {
             return None;
         }
         Some(match after {
@@ -30,6 +31,24 @@ impl Pattern {
             None => Self::Plain(glob(field, text)?),
         })
     }
+
+    /// `{node}` is either of the node's labels, and never a part of a longer word or of another node's label.
+    pub fn matches(&self, seat: &Seat<'_>, value: &str) -> bool {
+        match self {
+            Self::Plain(glob) => glob.matches(value),
+            Self::AroundNode { before, after } => seat.labels().iter().any(|label| {
+                let places = value.match_indices(label).map(|(start, _)| start..start + label.len());
+                let mut fitting =
+                    places.filter(|place| before.matches(&value[..place.start]) && after.matches(&value[place.end..]));
+                fitting.next().is_some_and(|place| seat.stands_alone(value, place))
+            }),
+        }
+    }
+}
+
+/// Whether `text` can match more than itself.
+pub(super) fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '['])
 }
 
 pub(super) fn glob(field: Field<'_>, text: &str) -> Option<Glob> {

@@ -1,8 +1,8 @@
 //! Reads a policy file. A key without a value is a fault everywhere, since the file may have been cut short.
 
-use granary_pillar::{Glob, Value};
+use granary_pillar::Value;
 
-use super::pattern::{Pattern, glob};
+use super::pattern::{Pattern, glob, is_glob};
 use super::terms::{Limit, Subject};
 use super::{Grant, Policy};
 use crate::Fault;
@@ -24,19 +24,34 @@ impl Policy {
             root.refuse("is empty; write `grants: []` to grant nothing");
             return Err(report.faults.into_vec());
         }
-        let grants = root.table(|table| {
+        let mut policy = Self::default();
+        root.table(|table| {
             let grants = table.nullable("grants").or_else(|| table.require("grants"))?;
-            Some(grants.list(|item| item.table(grant)))
+            Some(grants.list(|item| item.table(|table| policy.add(table))))
         });
-        grants
-            .filter(|_| report.faults.is_empty())
-            .map(|grants| Self { grants })
-            .ok_or_else(|| report.faults.into_vec())
+        if report.faults.is_empty() { Ok(policy) } else { Err(report.faults.into_vec()) }
+    }
+
+    fn add(&mut self, table: &mut Table<'_>) -> Option<()> {
+        let (nodes, place) = (table.require("nodes"), self.grants.len());
+        self.grants.push(grant(table));
+        nodes?.one_or_more(|item| {
+            let nodes = item.matching(&NODE_GLOB)?.to_ascii_lowercase();
+            if is_glob(&nodes) {
+                self.by_glob.push((glob(item, &nodes)?, place));
+            } else {
+                self.by_name.entry(nodes).or_default().push(place);
+            }
+            Some(())
+        });
+        if table.field.value.as_map()?.len() == 1 {
+            table.field.refuse("allows nothing; add what these nodes may have, or remove the grant");
+        }
+        Some(())
     }
 }
 
-fn grant(table: &mut Table<'_>) -> Option<Grant> {
-    let nodes = table.require("nodes").map(|field| field.one_or_more(node_glob));
+fn grant(table: &mut Table<'_>) -> Grant {
     let mut allowed = Vec::new();
     for subject in Subject::ALL {
         let wording = subject.wording();
@@ -44,16 +59,13 @@ fn grant(table: &mut Table<'_>) -> Option<Grant> {
         allowed.extend(field.one_or_more(|item| Some((subject, Pattern::read(item, wording.syntax)?))));
     }
     let limits = Limit::ALL.into_iter().filter_map(|limit| {
-        let most = table.nullable(limit.measure().key)?.integer(0..=i32::MAX)?;
-        Some((limit, usize::try_from(most).ok()?))
+        let measure = limit.measure();
+        let field = table.nullable(measure.key)?;
+        let most = usize::try_from(field.integer(0..=i32::MAX)?).ok()?;
+        if most < measure.default {
+            field.refuse(format_args!("a grant can only raise this limit; use {} or more", measure.default));
+        }
+        Some((limit, most))
     });
-    let limits = limits.collect();
-    if nodes.is_some() && table.field.value.as_map().is_some_and(|keys| keys.len() == 1) {
-        table.field.refuse("allows nothing; add what these nodes may have, or remove the grant");
-    }
-    Some(Grant { nodes: nodes?, allowed, limits })
-}
-
-fn node_glob(field: Field<'_>) -> Option<Glob> {
-    glob(field, &field.matching(&NODE_GLOB)?.to_ascii_lowercase())
+    Grant { allowed, limits: limits.collect() }
 }

@@ -4,6 +4,9 @@ use std::net::IpAddr;
 
 use crate::syntax::{ANNOTATION_KEY, DNS_LABEL, DNS_NAME, LABEL_KEY, LABEL_VALUE, Syntax};
 
+/// Stands for the key of a toleration that has none.
+pub(super) const EVERY_TAINT: &str = "*";
+
 /// A kind of thing that is granted by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Subject {
@@ -22,7 +25,6 @@ pub(super) enum Subject {
     NodePort,
 }
 
-#[expect(dead_code, reason = "refusals are worded from this")]
 pub(super) struct Wording {
     /// Its key in a grant.
     pub key: &'static str,
@@ -47,6 +49,11 @@ impl Subject {
         Self::ClusterIp,
         Self::NodePort,
     ];
+
+    /// Whether it names an object in a namespace.
+    pub fn is_namespaced(self) -> bool {
+        matches!(self, Self::Name | Self::Secret | Self::ServiceAccount | Self::ConfigMap | Self::Claim)
+    }
 
     pub fn wording(self) -> Wording {
         let (key, noun, syntax) = match self {
@@ -78,12 +85,11 @@ pub(super) enum Limit {
     LoadBalancers,
 }
 
-#[expect(dead_code, reason = "refusals are worded from this")]
 pub(super) struct Measure {
     /// Its key in a grant.
     pub key: &'static str,
     /// What a refusal says is counted.
-    pub unit: &'static str,
+    pub what: &'static str,
     pub default: usize,
 }
 
@@ -91,15 +97,15 @@ impl Limit {
     pub const ALL: [Self; 5] = [Self::Services, Self::Replicas, Self::Ports, Self::NodePorts, Self::LoadBalancers];
 
     pub fn measure(self) -> Measure {
-        let (key, unit, default) = match self {
-            Self::Services => ("max_services", "services on this node", 64),
-            Self::Replicas => ("max_replicas", "replicas of a service", 16),
+        let (key, what, default) = match self {
+            Self::Services => ("max_services", "the services of this node", 64),
+            Self::Replicas => ("max_replicas", "the replicas of a service", 16),
             // Each becomes rules on every node, and variables in every pod of the namespace.
-            Self::Ports => ("max_ports", "Service ports on this node", 1024),
-            Self::NodePorts => ("max_node_ports", "allocated node ports on this node", 8),
-            Self::LoadBalancers => ("max_load_balancers", "LoadBalancer Services on this node", 1),
+            Self::Ports => ("max_ports", "the Service ports of this node", 1024),
+            Self::NodePorts => ("max_node_ports", "the allocated node ports of this node", 8),
+            Self::LoadBalancers => ("max_load_balancers", "the LoadBalancers of this node", 1),
         };
-        Measure { key, unit, default }
+        Measure { key, what, default }
     }
 }
 

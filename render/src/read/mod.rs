@@ -14,7 +14,7 @@ mod volumes;
 mod workload;
 
 use crate::fault::Printable;
-use crate::model::{Definition, Folder, Workload};
+use crate::model::{DEFAULT_NAMESPACE, Definition, Folder, Workload};
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, FILE_NAME, NAME_PART, dashed};
 
@@ -56,7 +56,7 @@ pub(crate) fn job(field: Field<'_>, key: &str) -> Option<Definition> {
 
 /// The namespace of whatever `table` describes.
 pub(crate) fn namespace(table: &mut Table<'_>) -> String {
-    table.string("namespace", &DNS_LABEL).unwrap_or_else(|| "default".to_owned())
+    table.string("namespace", &DNS_LABEL).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned())
 }
 
 /// The keys that services and jobs share.

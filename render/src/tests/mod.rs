@@ -2,13 +2,15 @@
 
 mod language;
 mod outline;
+mod policy;
+mod roster;
 mod spellings;
 mod text;
 
 use granary_pillar::{Value, yaml};
 
 use self::outline::complaints;
-use crate::{Context, Kind, Manifest, Node, Rendering, file_instance};
+use crate::{Context, Kind, Manifest, Node, Policy, Rendering, Roster, file_instance};
 
 const CONTEXT: Context = Context { instance: "test" };
 const MINIMAL: &str = "service: {service: a, container: {main: {image: a}}}";
@@ -22,7 +24,8 @@ fn parse(text: &str) -> Value {
 }
 
 fn render_on(node: &str, grain: &str) -> Rendering {
-    crate::node(&CONTEXT, &Default::default(), &Default::default(), &named(node, true), &parse(grain))
+    let policy = Policy::read(&parse(include_str!("fixtures/grants.yml"))).unwrap();
+    crate::node(&CONTEXT, &policy, &Roster::default(), &named(node, true), &parse(grain))
 }
 
 fn render(grain: &str) -> Rendering {

@@ -3,9 +3,13 @@
 //! A node's *labels* are its full and short names as they appear in an object's name. Every answer
 //! here follows from the name alone, so two nodes never both own one.
 
+mod seat;
+
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
+
+pub(crate) use seat::Seat;
 
 use crate::Node;
 use crate::syntax::dashed;
@@ -56,12 +60,16 @@ impl Roster {
         self.neighbours(node)
     }
 
+    fn claimants_of(&self, label: &str) -> &[Claimant] {
+        self.claimants.get(label).map_or(&[], Vec::as_slice)
+    }
+
     /// The nodes with a label that one of `node`'s can outmatch.
     fn neighbours(&self, node: &Node) -> Vec<Arc<str>> {
         let (key, label) = (node.name.key(), dashed(node.name.as_str()));
         let mut found = Vec::new();
         for run in word_runs(&label) {
-            found.extend(self.claimants.get(&label[run.clone()]).into_iter().flatten());
+            found.extend(self.claimants_of(&label[run.clone()]));
             // `x-a-b-1` is `b-1`'s until `a-b` comes, whose ConfigMap of version 1 it then is.
             if run.start > 0 && [label.len(), node.name.short().len()].contains(&run.end) {
                 let stem = format!("{}-", &label[run]);
@@ -85,7 +93,7 @@ fn is_version(word: &str) -> bool {
     !word.contains('-') && (is_number || is_hash)
 }
 
-/// Each stretch of `text` that starts and ends between words.
+/// Each stretch of `text` that starts and ends between words, or at its edges.
 fn word_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
     let gaps = || text.match_indices(|c: char| !c.is_ascii_alphanumeric());
     let starts = [0].into_iter().chain(gaps().map(|(at, gap)| at + gap.len()));

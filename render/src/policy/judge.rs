@@ -1,0 +1,95 @@
+//! Holds one node's definitions against the policy, and words each refusal with the grant that would lift it.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+
+use super::terms::{EVERY_TAINT, Limit, Measure, Subject, Wording};
+use super::{Grant, Policy, wants};
+use crate::model::{DEFAULT_NAMESPACE, Definition};
+use crate::reader::Field;
+use crate::roster::Seat;
+
+const HOST_TOPOLOGY: &str = "kubernetes.io/hostname";
+
+pub(crate) struct Judge<'a> {
+    seat: &'a Seat<'a>,
+    grants: Vec<&'a Grant>,
+    /// What the definitions so far take of each of [`Limit::ALL`]. Denied ones count, since they may be running.
+    taken: [usize; Limit::ALL.len()],
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(policy: &'a Policy, seat: &'a Seat<'a>) -> Self {
+        Self { seat, grants: policy.grants_to(seat.key()), taken: Default::default() }
+    }
+
+    /// Denies all that a valid definition may not have.
+    pub fn hear(&mut self, field: Field<'_>, definition: &Definition) {
+        let namespace = &definition.namespace;
+        let mut denied = HashSet::new();
+        wants::named(definition, &mut |subject, value| {
+            let is_granted = || self.grants.iter().any(|grant| grant.allows(self.seat, subject, value, namespace));
+            if !self.is_own(subject, value) && !is_granted() && denied.insert((subject, value.to_owned())) {
+                field.deny(|| self.refusal(subject, value, namespace));
+            }
+        });
+        for (index, limit) in Limit::ALL.into_iter().enumerate() {
+            let amount = wants::amount(limit, definition.workload.replicas(), definition.service.as_ref());
+            let total = if limit == Limit::Replicas { amount } else { self.taken[index] + amount };
+            self.taken[index] = total;
+            let most = self.most(limit);
+            if amount > 0 && total > most {
+                let Measure { key, what, .. } = limit.measure();
+                let remedy = || self.remedy(&format!("{key}: {total}"));
+                field.deny(|| format!("the policy limits {what} to {most}, and this makes {total}; {}", remedy()));
+            }
+        }
+    }
+
+    fn most(&self, limit: Limit) -> usize {
+        let granted = self.grants.iter().flat_map(|grant| &grant.limits).filter(|(granted, _)| *granted == limit);
+        granted.map(|(_, most)| *most).fold(limit.measure().default, usize::max)
+    }
+
+    /// Whether it needs no grant.
+    fn is_own(&self, subject: Subject, value: &str) -> bool {
+        match subject {
+            Subject::Namespace => value == DEFAULT_NAMESPACE,
+            Subject::TopologyKey => value == HOST_TOPOLOGY,
+            Subject::ClusterIp => value == "None",
+            _ => self.owner(subject, value) == Some(self.seat.key()),
+        }
+    }
+
+    fn owner(&self, subject: Subject, name: &str) -> Option<&str> {
+        match subject {
+            Subject::Name => self.seat.owner_of_name(name),
+            Subject::ConfigMap => self.seat.owner_of_config_map(name),
+            Subject::Claim => self.seat.owner_of_claim(name),
+            _ => None,
+        }
+    }
+
+    /// `value` has passed its syntax, so it holds no quote, control character or glob.
+    fn refusal(&self, subject: Subject, value: &str, namespace: &str) -> String {
+        let Wording { key, noun, .. } = subject.wording();
+        let mut text = format!("the policy does not allow {noun} `{value}`");
+        let mut entries = format!("{key}: ['{value}']");
+        if subject.is_namespaced() && namespace != DEFAULT_NAMESPACE {
+            text.extend([" in `", namespace, "`"]);
+            entries = format!("namespaces: ['{namespace}'], {entries}");
+        }
+        let can_be_own = matches!(subject, Subject::Name | Subject::ConfigMap | Subject::Claim);
+        match (self.owner(subject, value), self.seat.labels().last()) {
+            (Some(owner), _) => _ = write!(text, ", which belongs to node/{owner}"),
+            (None, Some(label)) if can_be_own => _ = write!(text, " (this node's own end in `-{label}`)"),
+            _ if value == EVERY_TAINT => text += ", which is every taint",
+            _ => {}
+        }
+        format!("{text}; {}", self.remedy(&entries))
+    }
+
+    fn remedy(&self, entries: &str) -> String {
+        format!("to allow it, add this line under `grants:` - {{nodes: '{}', {entries}}}", self.seat.key())
+    }
+}
