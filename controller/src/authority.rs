@@ -18,7 +18,7 @@ const ADMINS: &str = "granary:admins";
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
 /// A DER SubjectPublicKeyInfo.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PublicKey(#[serde(with = "hex")] Vec<u8>);
 
 impl PublicKey {
@@ -98,7 +98,14 @@ impl Authority {
     }
 
     pub fn node_certificate(&self, name: &NodeName, key: &PublicKey) -> anyhow::Result<String> {
-        let params = client_params(NODES, name.as_str(), self.lifetime)?;
+        self.sign(&client_params(NODES, name.as_str(), self.lifetime)?, key)
+    }
+
+    pub fn admin_certificate(&self, name: &str, key: &PublicKey, lifetime: Duration) -> anyhow::Result<String> {
+        self.sign(&client_params(ADMINS, name, lifetime)?, key)
+    }
+
+    fn sign(&self, params: &CertificateParams, key: &PublicKey) -> anyhow::Result<String> {
         Ok(params.signed_by(&SubjectPublicKeyInfo::from_der(&key.0)?, &self.issuer)?.pem())
     }
 

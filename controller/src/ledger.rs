@@ -6,12 +6,17 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use granary_render::{Manifest, ObjectId};
+use granary_render::{Kind, Manifest, ObjectId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// An owner's accounts, by the key of their definition.
 pub type Ledger = BTreeMap<String, Account>;
+
+/// Every entry of a ledger.
+pub fn entries(ledger: &Ledger) -> impl Iterator<Item = &Entry> + Clone {
+    ledger.values().flat_map(|account| &account.entries)
+}
 
 /// All that one definition has in place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +24,32 @@ pub struct Account {
     /// The definition's `service`.
     pub service: String,
     pub entries: Vec<Entry>,
+    /// The service whose ready pods this account has stopped, until its own are ready.
+    pub restarting: Option<String>,
+    pub removal: Removal,
+}
+
+/// Whether an account may lose the objects that are no longer declared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Removal {
+    #[default]
+    Free,
+    /// Too much was to go at once.
+    Held,
+    /// An operator has said to go ahead.
+    Confirmed,
+}
+
+/// How far an operator's wish to take over a foreign object has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Adoption {
+    #[default]
+    None,
+    /// It waits for its turn to restart pods.
+    Asked,
+    Granted,
 }
 
 impl Account {
@@ -35,11 +66,17 @@ pub struct Entry {
     pub stage: Stage,
     /// Whether it is a Job that has ended.
     pub has_run: bool,
+    pub adoption: Adoption,
 }
 
 impl Entry {
     pub fn new(manifest: Arc<Manifest>) -> Self {
-        Self { manifest, stage: Stage::Current, has_run: false }
+        Self { manifest, stage: Stage::Current, has_run: false, adoption: Adoption::None }
+    }
+
+    /// Whether removing it deletes an object. Deleting a namespace would take all that is in it.
+    pub fn is_pruned(&self) -> bool {
+        !matches!(self.manifest.id.kind, Kind::Namespace | Kind::Node)
     }
 }
 

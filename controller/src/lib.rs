@@ -24,6 +24,7 @@ mod ledger;
 mod plan;
 mod policy;
 mod reconciler;
+mod reload;
 mod rpc;
 mod sink;
 mod store;

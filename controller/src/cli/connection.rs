@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use granary_proto::{admin_client::AdminClient, mine_client::MineClient};
+use granary_runtime::tls;
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 use tonic::{
@@ -20,6 +21,12 @@ pub struct Connection {
     /// The controller's state folder, which holds its admin socket
     #[arg(long, env = "GRANARY_STATE_DIR", default_value = DEFAULT_STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
+    /// Reach a controller over the network instead
+    #[arg(long, env = "GRANARY_CONTROLLER", requires = "admin_cert", value_name = "HOST[:PORT]")]
+    controller: Option<String>,
+    /// The folder that `granary admin-cert` filled
+    #[arg(long, env = "GRANARY_ADMIN_CERT", value_name = "DIR")]
+    admin_cert: Option<PathBuf>,
 }
 
 impl Connection {
@@ -32,6 +39,10 @@ impl Connection {
     }
 
     async fn channel(&self) -> anyhow::Result<Channel> {
+        if let (Some(address), Some(dir)) = (&self.controller, &self.admin_cert) {
+            let (pin, credentials) = super::admin_cert::read(dir)?;
+            return tls::connect(&tls::with_default_port(address), pin, Some(&credentials)).await;
+        }
         let path = self.state_dir.join(SOCKET);
         let stream = UnixStream::connect(&path).await.with_context(|| {
             format!(
@@ -39,7 +50,7 @@ impl Connection {
                 path.display()
             )
         })?;
-        Ok(granary_runtime::tls::channel_over(TokioIo::new(stream), Endpoint::from_static("http://granary")).await?)
+        Ok(tls::channel_over(TokioIo::new(stream), Endpoint::from_static("http://granary")).await?)
     }
 }
 

@@ -1,8 +1,12 @@
 //! The command line: one module for each group of commands.
 
+mod admin_cert;
 mod connection;
 mod mine;
+mod node;
 mod nodes;
+mod objects;
+mod pause;
 mod pillar;
 mod render;
 mod serve;
@@ -27,6 +31,17 @@ enum Command {
     Token(token::Command),
     Nodes(nodes::Nodes),
     #[command(subcommand)]
+    Node(node::Command),
+    /// Stop all writing for some nodes, so that they can be repaired by hand
+    #[command(after_help = "Example:\n  granary pause cmp01")]
+    Pause(pause::Scope),
+    /// Write again after a pause; edits made by hand are undone
+    #[command(after_help = "Example:\n  granary resume cmp01")]
+    Resume(pause::Scope),
+    Prune(objects::Prune),
+    Adopt(objects::Adopt),
+    AdminCert(admin_cert::AdminCert),
+    #[command(subcommand)]
     Mine(mine::Command),
     Render(render::Render),
     Pillar(pillar::Print),
@@ -38,6 +53,12 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Serve(serve) => serve.run(),
         Command::Token(command) => briefly(command.run()),
         Command::Nodes(nodes) => briefly(nodes.run()),
+        Command::Node(command) => briefly(command.run()),
+        Command::Pause(scope) => briefly(scope.set_paused(true)),
+        Command::Resume(scope) => briefly(scope.set_paused(false)),
+        Command::Prune(prune) => briefly(prune.run()),
+        Command::Adopt(adopt) => briefly(adopt.run()),
+        Command::AdminCert(command) => briefly(command.run()),
         Command::Mine(command) => briefly(command.run()),
         Command::Pillar(print) => print.run(),
         Command::Render(render) => render.run(),
@@ -48,6 +69,11 @@ pub fn run() -> anyhow::Result<ExitCode> {
 fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Says what became of each of some things, as kubectl does.
+fn print_done(names: &[String], outcome: &str) -> anyhow::Result<()> {
+    granary_runtime::output::print(&names.iter().map(|name| format!("{name} {outcome}\n")).collect::<String>())
 }
 
 /// The options that decide what a definition is rendered to, wherever that happens.

@@ -44,6 +44,8 @@ fn data(node: &Node) -> Value {
     json!({
         "name": node.name,
         "connected": node.connected,
+        "accepted": node.accepted,
+        "paused": node.paused,
         "last_seen": node.last_seen.map(|at| at.to_string()),
         "agent_version": node.agent_version,
         "revision": report.revision,
@@ -63,7 +65,14 @@ fn row(node: &Node) -> [String; 5] {
         .chain(&report.warnings);
     [
         node.name.clone(),
-        if node.connected { "Connected" } else { "Away" }.to_owned(),
+        if !node.accepted {
+            "Waiting"
+        } else if node.connected {
+            "Connected"
+        } else {
+            "Away"
+        }
+        .to_owned(),
         report.services.len().to_string(),
         applied.to_string(),
         problems.next().and_then(|problem| problem.lines().next()).unwrap_or_default().to_owned(),

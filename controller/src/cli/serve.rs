@@ -7,7 +7,7 @@ use granary_pillar::NodeName;
 use granary_runtime::{files, logging::LogOptions, process::shutdown, tls::Credentials};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{sync::mpsc, task::JoinSet};
-use tracing::info;
+use tracing::{error, info};
 
 use super::{
     RenderOptions,
@@ -17,8 +17,9 @@ use crate::{
     api::Api,
     authority::Authority,
     control,
-    fleet::{Fleet, Settings, SharedFleet},
-    reconciler,
+    fleet::{Fleet, MaxUnavailable, Settings, SharedFleet},
+    policy, reconciler,
+    reload::Reloaded,
     rpc::{self, Services},
     sink::{Cluster, Files, Folder, Sinks},
     store::{Key, Record, Sqlite, Store},
@@ -49,6 +50,9 @@ pub struct Serve {
     /// How long a service that is no longer declared stays, in case it returns
     #[arg(long, env = "GRANARY_PRUNE_DELAY", default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
     prune_delay: Duration,
+    /// How many nodes may be restarting one service's ready pods: a number, or a share (then at least 3) of those that run it
+    #[arg(long, env = "GRANARY_MAX_UNAVAILABLE", default_value = "10%", value_name = "N|N%")]
+    max_unavailable: MaxUnavailable,
     /// How long node and server certificates last; they renew at half-life
     #[arg(long, env = "GRANARY_CERTIFICATE_TTL", default_value = "365d", value_parser = super::lifetime, value_name = "TIME")]
     certificate_ttl: Duration,
@@ -76,6 +80,12 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
+        let policy = self
+            .render
+            .policy
+            .map(|path| Reloaded::new(vec![path.clone()], move || policy::load(&path)))
+            .transpose()?;
+        let first_policy = policy.as_ref().map(Reloaded::load).transpose()?.unwrap_or_default();
         let api = Api::connect(self.kubeconfig.as_deref()).await?;
         let _lock = files::lock_state_dir(&self.state_dir)?;
         let store = Sqlite::open(&self.state_dir)?;
@@ -95,7 +105,8 @@ impl Serve {
             files: Files::new(Folder::new(self.manifest_dir.clone(), instance.clone()), news.clone()),
             cluster: api.map(|api| Cluster::new(api, instance.clone(), news)),
         });
-        let mut fleet = Fleet::new(Settings { instance, prune_delay: self.prune_delay }, sinks.clone());
+        let settings = Settings { instance, prune_delay: self.prune_delay, max_unavailable: self.max_unavailable };
+        let mut fleet = Fleet::new(settings, first_policy, sinks.clone());
         fleet.restore(records);
         let fleet = SharedFleet::new(fleet);
 
@@ -110,6 +121,16 @@ impl Serve {
             None => info!("writing files only: pass --kubeconfig to write to a cluster too"),
         }
         tasks.spawn(sinks.files.clone().run());
+        if let Some(policy) = policy {
+            let fleet = fleet.clone();
+            tasks.spawn(policy.follow(move |loaded| match loaded {
+                Ok(policy) => {
+                    fleet.lock().set_policy(policy);
+                    info!("read the policy");
+                }
+                Err(fault) => error!("the last good policy stays: {fault}"),
+            }));
+        }
         if let Some(control) = control {
             tasks.spawn(control.follow(fleet.clone()));
         }

@@ -22,6 +22,12 @@ pub enum Command {
         /// How many nodes may join with it
         #[arg(long, env = "GRANARY_USES", default_value_t = 1)]
         uses: u32,
+        /// With a glob: do not wait for `granary node accept`, so that whoever has the token can take any free name in it
+        #[arg(long, env = "GRANARY_AUTO_ACCEPT")]
+        auto_accept: bool,
+        /// Take over an enrolled node, as after a reinstall: its old certificate is revoked and its objects stay
+        #[arg(long, env = "GRANARY_REPLACE")]
+        replace: bool,
         #[command(flatten)]
         connection: Connection,
     },
@@ -29,8 +35,8 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self::Create { node, ttl, uses, connection } = self;
-        let request = CreateTokenRequest { node, ttl: Some(ttl.try_into()?), uses };
+        let Self::Create { node, ttl, uses, auto_accept, replace, connection } = self;
+        let request = CreateTokenRequest { node, ttl: Some(ttl.try_into()?), uses, auto_accept, replace };
         let response = connection.admin().await?.create_token(request).await.map_err(refusal)?;
         print(&format!("{}\n", response.get_ref().token))
     }

@@ -1,15 +1,18 @@
 //! Each owner's way from a declaration to the sinks: render, plan, and after saving, hand over.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
-use granary_render::{Context, Owner, Rendering};
+use granary_render::{Context, Manifest, Owner, Rendering};
 use jiff::Timestamp;
 
-use super::Fleet;
+use super::{Fleet, surroundings::View};
 use crate::{
-    ledger::{Claim, Entry, Ledger},
-    plan::{Obstacle, Planner, Surroundings},
-    sink::{Failure, Progress, Rollout, Sinks, Urgency},
+    ledger::{self, Claim, Ledger},
+    plan::{Obstacle, Planner},
+    sink::Urgency,
     store::Key,
 };
 
@@ -27,6 +30,14 @@ pub struct Book {
     pub obstacles: BTreeMap<String, Obstacle>,
 }
 
+impl Book {
+    /// What is declared under a key, if it is valid.
+    pub fn manifests_of(&self, key: &str) -> impl Iterator<Item = &Arc<Manifest>> {
+        let unit = self.declared.iter().flat_map(|declared| &declared.units).find(|unit| unit.key == key);
+        unit.into_iter().flat_map(|unit| unit.outcome.iter().flatten())
+    }
+}
+
 /// Who has each object and file.
 #[derive(Default)]
 pub struct Claims {
@@ -36,14 +47,14 @@ pub struct Claims {
 }
 
 impl Claims {
+    pub fn holder(&self, claim: &Claim) -> Option<&Owner> {
+        self.holders.get(claim)
+    }
+
     /// Follows a change of an owner's ledger, and says whether it has freed anything.
     pub fn transfer(&mut self, owner: &Owner, old: &Ledger, new: &Ledger) -> bool {
         let claims = |ledger: &Ledger| -> HashSet<Claim> {
-            ledger
-                .values()
-                .flat_map(|account| &account.entries)
-                .flat_map(|entry| Claim::all_of(&entry.manifest))
-                .collect()
+            ledger::entries(ledger).flat_map(|entry| Claim::all_of(&entry.manifest)).collect()
         };
         let mut freed = claims(old);
         for claim in claims(new) {
@@ -53,30 +64,6 @@ impl Claims {
         }
         freed.iter().for_each(|claim| drop(self.holders.remove(claim)));
         !freed.is_empty()
-    }
-}
-
-struct View<'a> {
-    owner: &'a Owner,
-    claims: &'a Claims,
-    sinks: &'a Sinks,
-}
-
-impl Surroundings for View<'_> {
-    fn rival(&self, claim: &Claim) -> Option<&Owner> {
-        self.claims.holders.get(claim).filter(|holder| *holder != self.owner)
-    }
-
-    fn is_done(&self, entry: &Entry) -> bool {
-        self.sinks.progress(entry).all(|progress| progress == Progress::Done)
-    }
-
-    fn rollout(&self, entry: &Entry) -> Option<Rollout> {
-        self.sinks.rollout(entry)
-    }
-
-    fn awaits_allocation(&self, entry: &Entry) -> bool {
-        self.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
     }
 }
 
@@ -98,6 +85,9 @@ impl Fleet {
         for (owner, _) in &round {
             self.render(owner);
             self.plan(owner, now);
+        }
+        for owner in self.rollouts.call_next() {
+            self.replan(owner, Urgency::Bulk);
         }
         round
     }
@@ -128,34 +118,47 @@ impl Fleet {
             let context = Context { instance: &self.settings.instance };
             let declaration = node.published.as_ref().and_then(|published| published.declaration());
             book.declared = declaration.map(|declaration| {
-                granary_render::node(
-                    &context,
-                    &Default::default(),
-                    &Default::default(),
-                    &node.enrolment.placement(),
-                    declaration,
-                )
+                granary_render::node(&context, &self.policy, &self.roster, &node.enrolment.placement(), declaration)
             });
         }
     }
 
     fn plan(&mut self, owner: &Owner, now: Timestamp) {
-        let Some(book) = self.books.get(owner) else { return };
-        let surroundings = View { owner, claims: &self.claims, sinks: &self.sinks };
+        let Some(book) = self.books.get(owner).filter(|_| !self.is_paused(owner)) else { return };
+        let surroundings = View { owner, fleet: self, now };
         let planner = Planner { surroundings: &surroundings, prune_delay: self.settings.prune_delay, now };
         let plan = planner.plan(&book.ledger, book.declared.as_ref());
         self.reviews.extend(plan.review_at.map(|at| (at, owner.clone())));
-        if plan.obstacles.values().any(|obstacle| matches!(obstacle, Obstacle::Taken(_))) {
-            self.claims.contenders.insert(owner.clone());
+        if plan.gives_up && *owner != Owner::Control {
+            self.brake.note(owner, now);
+        }
+        for obstacle in plan.obstacles.values() {
+            match obstacle {
+                Obstacle::Taken(_) => drop(self.claims.contenders.insert(owner.clone())),
+                Obstacle::Turn(service) => self.rollouts.wait(owner, service),
+                Obstacle::Removal => {}
+            }
         }
         self.set_ledger(owner, plan.ledger).obstacles = plan.obstacles;
+    }
+
+    /// Changes a ledger on an operator's word.
+    pub(super) fn amend(&mut self, owner: &Owner, urgency: Urgency, change: impl FnOnce(&mut Ledger)) {
+        let Some(mut ledger) = self.books.get(owner).map(|book| book.ledger.clone()) else { return };
+        change(&mut ledger);
+        self.set_ledger(owner, ledger);
+        self.replan(owner.clone(), urgency);
     }
 
     pub(super) fn set_ledger(&mut self, owner: &Owner, ledger: Ledger) -> &mut Book {
         let book = self.books.entry(owner.clone()).or_default();
         if book.ledger != ledger {
             match owner {
-                Owner::Node(key) => drop(self.unsaved.insert(Key::Node(key.clone()))),
+                Owner::Node(key) => {
+                    self.unsaved.insert(Key::Node(key.clone()));
+                    self.rollouts.update(owner, &book.ledger, &ledger);
+                    self.unplanned[Urgency::Edit as usize].extend(self.brake.update(owner, &ledger));
+                }
                 Owner::Control => {
                     let changed =
                         book.ledger.keys().chain(ledger.keys()).filter(|key| book.ledger.get(*key) != ledger.get(*key));
@@ -178,7 +181,7 @@ impl Fleet {
             return;
         }
         let Some(book) = self.books.get_mut(owner) else { return };
-        if !std::mem::replace(&mut book.is_handed_over, true) {
+        if !std::mem::replace(&mut book.is_handed_over, true) && !self.pauses.cover(owner) {
             self.sinks.follow(owner, &book.ledger, urgency);
         }
         let Owner::Node(key) = owner else { return };

@@ -1,13 +1,20 @@
 //! All that the controller knows. It does no I/O: callers change it under one lock, and it notes
 //! which owners need planning and which records need saving for the reconciler to pick up.
 
+mod adoption;
 mod books;
+mod brake;
+mod budget;
 mod enrolment;
 mod node;
+mod pauses;
 mod records;
 mod report;
+mod rollouts;
 mod session;
 mod snapshot;
+mod surroundings;
+mod tokens;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -16,15 +23,20 @@ use std::{
 };
 
 use books::{Book, Claims};
-pub use enrolment::{Enrolment, JoinError, Token};
+use brake::Brake;
+pub use enrolment::{Enrolment, JoinError};
 use granary_pillar::Target;
-use granary_render::Owner;
+use granary_render::{Owner, Policy, Roster};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 pub use node::Node;
 use parking_lot::{Mutex, MutexGuard};
+pub use pauses::Pauses;
+pub use rollouts::MaxUnavailable;
+use rollouts::Rollouts;
 pub use session::{Admission, Session, SessionError, SessionId, Signal};
 pub use snapshot::{Published, Snapshot};
+pub use tokens::Token;
 use tokio::sync::{Notify, oneshot};
 
 use crate::{
@@ -39,6 +51,7 @@ pub type NodeKey = Arc<str>;
 pub struct Settings {
     pub instance: String,
     pub prune_delay: Duration,
+    pub max_unavailable: MaxUnavailable,
 }
 
 /// Learns the keys that could not be saved, and why.
@@ -53,6 +66,11 @@ pub struct Fleet {
     hosts: HashMap<String, NodeKey>,
     books: HashMap<Owner, Book>,
     claims: Claims,
+    rollouts: Rollouts,
+    brake: Brake,
+    pauses: Pauses,
+    policy: Policy,
+    roster: Roster,
     /// Why the control pillar cannot be read, if so.
     control_problem: Option<String>,
     /// The owners to plan for, by urgency.
@@ -67,8 +85,13 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(settings: Settings, sinks: Arc<Sinks>) -> Self {
+    pub fn new(settings: Settings, policy: Policy, sinks: Arc<Sinks>) -> Self {
         Self {
+            rollouts: Rollouts::new(settings.max_unavailable),
+            brake: Brake::default(),
+            pauses: Pauses::default(),
+            policy,
+            roster: Roster::default(),
             settings,
             sinks,
             tokens: HashMap::new(),
@@ -89,7 +112,22 @@ impl Fleet {
 
     /// The nodes that a target matches, in order of name.
     pub fn matching<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a Node> {
-        self.nodes.values().filter(|node| target.matches(node.name(), node.grains()))
+        self.nodes.values().filter(|node| node.is_in(target))
+    }
+
+    /// Judges every node anew. What the policy now refuses keeps running as it is.
+    pub fn set_policy(&mut self, policy: Policy) {
+        if self.policy != policy {
+            self.policy = policy;
+            self.rerender(self.nodes.keys().cloned().collect());
+        }
+    }
+
+    fn rerender(&mut self, nodes: Vec<NodeKey>) {
+        for owner in nodes.into_iter().map(Owner::Node) {
+            self.books.entry(owner.clone()).and_modify(|book| book.is_rendered = false);
+            self.replan(owner, Urgency::Bulk);
+        }
     }
 
     /// Has the reconciler look at an owner.
@@ -125,12 +163,27 @@ impl SharedFleet {
         self.wake.notified().await;
     }
 
-    /// Ends once the given records are durable as they stand now.
-    pub async fn saved(&self, keys: &[Key]) -> Result<(), String> {
+    /// Makes a change, and ends once it is durable.
+    pub async fn durably<T, E: From<Unsaved>>(&self, change: impl FnOnce(&mut Fleet) -> Result<T, E>) -> Result<T, E> {
         let (waiter, outcome) = oneshot::channel();
-        self.lock().save_waiters.push(waiter);
+        let (value, keys) = {
+            let mut fleet = self.lock();
+            let earlier = std::mem::take(&mut fleet.unsaved);
+            let value = change(&mut fleet);
+            let keys = std::mem::replace(&mut fleet.unsaved, earlier);
+            fleet.unsaved.extend(keys.iter().cloned());
+            fleet.save_waiters.push(waiter);
+            (value, keys)
+        };
         self.wake.notify_one();
-        let failures = outcome.await.map_err(|_| "the controller is stopping")?;
-        failures.iter().find(|(key, _)| keys.contains(key)).map_or(Ok(()), |(_, reason)| Err(reason.clone()))
+        let value = value?;
+        let failures = outcome.await.map_err(|_| Unsaved("the controller is stopping".into()))?;
+        match failures.iter().find(|(key, _)| keys.contains(key)) {
+            Some((_, reason)) => Err(Unsaved(reason.clone()).into()),
+            None => Ok(value),
+        }
     }
 }
+
+/// Why a change is not durable. Saving it is tried again for as long as the controller runs.
+pub struct Unsaved(pub String);

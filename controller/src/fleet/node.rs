@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use granary_pillar::{NodeName, Value};
+use granary_pillar::{NodeName, Target, Value};
 use granary_render::Owner;
 use jiff::Timestamp;
 
-use super::{Enrolment, Published, Session};
+use super::{Enrolment, Published, Session, budget::Budget};
 
 pub struct Node {
     pub(super) enrolment: Enrolment,
@@ -19,11 +19,20 @@ pub struct Node {
     pub(super) disconnected_at: Option<Timestamp>,
     /// When a second agent with its identity was last turned away, and from where.
     pub(super) rival: Option<(Timestamp, String)>,
+    pub(super) budget: Budget,
 }
 
 impl Node {
     pub(super) fn new(enrolment: Enrolment, published: Option<Arc<Published>>) -> Self {
-        Self { enrolment, published, incoming: None, session: None, disconnected_at: None, rival: None }
+        Self {
+            enrolment,
+            published,
+            incoming: None,
+            session: None,
+            disconnected_at: None,
+            rival: None,
+            budget: Budget::new(),
+        }
     }
 
     pub fn name(&self) -> &NodeName {
@@ -40,6 +49,14 @@ impl Node {
 
     pub fn grains(&self) -> &Value {
         self.published.as_ref().map_or(&Value::Null, |published| &published.grains)
+    }
+
+    pub fn is_in(&self, target: &Target) -> bool {
+        target.matches(self.name(), self.grains())
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.enrolment.is_accepted
     }
 
     pub fn is_connected(&self) -> bool {

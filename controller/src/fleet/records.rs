@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Fleet, Node, NodeKey, Published, SaveWaiter};
 use crate::{
-    ledger::Ledger,
+    ledger::{Ledger, Removal, Stage},
     sink::Urgency,
     store::{Change, Key, NodeRecord, Record},
 };
@@ -20,17 +20,30 @@ impl Fleet {
             match record {
                 (Key::Token(hash), Record::Token(token)) => drop(self.tokens.insert(hash, token)),
                 (Key::Control(key), Record::Control(account)) => drop(control.insert(key, account)),
+                (Key::Pauses, Record::Pauses(pauses)) => self.pauses = pauses,
                 (Key::Node(key), Record::Node(record)) => nodes.push((key, *record)),
                 _ => {}
             }
         }
+        // Where two nodes have one label, the first has it.
+        nodes.sort_by_key(|(_, record)| record.enrolment.as_ref().map(|enrolment| enrolment.enrolled_at));
         let nodes: Vec<_> = nodes.into_par_iter().map(|(key, record)| restore_node(key, record)).collect();
         for (key, node, ledger) in nodes {
             if let Some(node) = node {
-                self.index_hosts(&key, &node.enrolment);
+                if node.is_accepted() {
+                    self.index_names(&key, &node.enrolment);
+                }
                 self.nodes.insert(key.clone(), node);
             }
-            self.restore_ledger(Owner::Node(key), ledger);
+            let owner = Owner::Node(key);
+            for account in ledger.values().filter(|account| account.removal != Removal::Confirmed) {
+                for entry in &account.entries {
+                    if let Stage::Withdrawn { since } = entry.stage {
+                        self.brake.note(&owner, since);
+                    }
+                }
+            }
+            self.restore_ledger(owner, ledger);
         }
         self.restore_ledger(Owner::Control, control);
         self.unsaved.clear();
@@ -69,6 +82,7 @@ impl Fleet {
     fn record(&self, key: &Key) -> Option<Record> {
         match key {
             Key::Authority => None,
+            Key::Pauses => Some(Record::Pauses(self.pauses.clone())),
             Key::Token(hash) => self.tokens.get(hash).cloned().map(Record::Token),
             Key::Control(key) => self.books.get(&Owner::Control)?.ledger.get(key).cloned().map(Record::Control),
             Key::Node(key) => {

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use granary_proto::{Report, ServiceReport, ServiceState};
-use granary_render::{Manifest, Unit};
+use granary_render::{Manifest, Owner, Unit};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Fleet, Node, books::Book};
+use super::{Fleet, Node, SessionError, books::Book};
 use crate::{
-    ledger::{Account, Stage},
+    ledger::{Account, Removal, Stage},
     plan::Obstacle,
     sink::Progress,
     store::Key,
@@ -17,9 +17,16 @@ use crate::{
 /// A turned-away agent tries again about twice a minute, so after this long it has stopped.
 const RIVAL_MEMORY: SignedDuration = SignedDuration::from_secs(90);
 
+const REMOVAL_HELD: &str =
+    "too much was withdrawn or renamed at once, so removals wait for an operator to run `granary prune --confirm`";
+const PAUSED: &str = "writing is paused until an operator runs `granary resume`";
+
 impl Fleet {
     pub fn report(&self, node: &Node) -> Report {
-        let mut report = self.books.get(&node.owner()).map(|book| self.report_on(book)).unwrap_or_default();
+        let mut report = self.report_on_owner(&node.owner());
+        if !node.is_accepted() {
+            report.problems.push(SessionError::Unaccepted(node.name().clone()).to_string());
+        }
         if let Some(published) = &node.published {
             report.revision = published.snapshot.revision;
             report.digest.clone_from(&published.snapshot.digest);
@@ -33,6 +40,16 @@ impl Fleet {
                 .push(format!("a second agent with this node's identity, at {address}, is being turned away"));
         }
         report.problems.extend(self.unsavable.get(&Key::Node(node.name().key().into())).cloned());
+        report
+    }
+
+    fn report_on_owner(&self, owner: &Owner) -> Report {
+        let mut report = self.books.get(owner).map(|book| self.report_on(book)).unwrap_or_default();
+        if self.is_paused(owner) {
+            for service in report.services.iter_mut().filter(|service| service.state() != ServiceState::Refused) {
+                (service.state, service.reasons) = (ServiceState::Held.into(), vec![PAUSED.to_owned()]);
+            }
+        }
         report
     }
 
@@ -54,6 +71,17 @@ impl Fleet {
         let (state, reasons) = match (&unit.outcome, book.obstacles.get(&unit.key)) {
             (Err(faults), _) => (ServiceState::Refused, faults.iter().map(ToString::to_string).collect()),
             (_, Some(Obstacle::Taken(reason))) => (ServiceState::Refused, vec![reason.clone()]),
+            (_, Some(Obstacle::Removal)) => (ServiceState::Held, vec![REMOVAL_HELD.to_owned()]),
+            (_, Some(Obstacle::Turn(service))) => {
+                let places = self.rollouts.places(service);
+                let reason = format!(
+                    "it would stop ready pods of `{service}`, which {places} nodes may do at a time (--max-unavailable): it goes ahead when one of them is ready again"
+                );
+                (ServiceState::Held, vec![reason])
+            }
+            (Ok(_), None) if account.is_some_and(|account| account.removal == Removal::Held) => {
+                (ServiceState::Held, vec![REMOVAL_HELD.to_owned()])
+            }
             (Ok(_), None) => account.map_or((ServiceState::Applied, Vec::new()), |account| self.progress_of(account)),
         };
         let in_place = account.into_iter().flat_map(Account::current).map(|entry| &*entry.manifest);
@@ -68,14 +96,15 @@ impl Fleet {
 
     fn report_on_undeclared(&self, key: &str, account: &Account) -> ServiceReport {
         let (_, mut reasons) = self.progress_of(account);
-        let is_kept = account.current().next().is_some();
-        if is_kept {
-            reasons.insert(0, "kept until there is a wholly valid declaration without it".into());
-        }
+        let hold = match account.current().next() {
+            Some(_) => Some("kept until there is a wholly valid declaration without it"),
+            None => (account.removal == Removal::Held).then_some(REMOVAL_HELD),
+        };
+        reasons.splice(..0, hold.map(str::to_owned));
         ServiceReport {
             key: key.to_owned(),
             name: headline(account.entries.iter().map(|entry| &*entry.manifest)),
-            state: if is_kept { ServiceState::Held } else { ServiceState::Removing }.into(),
+            state: if hold.is_some() { ServiceState::Held } else { ServiceState::Removing }.into(),
             reasons,
             warnings: Vec::new(),
         }

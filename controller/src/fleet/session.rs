@@ -6,10 +6,13 @@ use granary_pillar::NodeName;
 use granary_proto::{Hello, Report};
 use granary_render::Owner;
 use jiff::Timestamp;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::Instant,
+};
 
 use super::{Fleet, NodeKey, Published, snapshot::clipped};
-use crate::{authority::PublicKey, sink::Urgency};
+use crate::{authority::PublicKey, ledger, sink::Urgency};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SessionId {
@@ -33,6 +36,8 @@ pub enum Signal {
 pub enum Admission {
     Admitted {
         id: SessionId,
+        /// As it was enrolled, whatever the letter case in the certificate.
+        name: NodeName,
         newest: Option<Arc<Published>>,
         reports: watch::Receiver<Option<Report>>,
         signals: mpsc::Receiver<Signal>,
@@ -45,6 +50,8 @@ pub enum Admission {
 pub enum SessionError {
     #[error("this certificate is revoked: the node was forgotten or replaced. Join again with a new token")]
     Revoked,
+    #[error("this node has joined, and waits for an operator to run `granary node accept {0}`")]
+    Unaccepted(NodeName),
     #[error("another live agent has this node's identity: give each machine its own name, state folder and token")]
     Duplicate,
     #[error("this stream is no longer the node's")]
@@ -58,6 +65,9 @@ impl Fleet {
         let node_key = NodeKey::from(name.key());
         let node =
             self.nodes.get_mut(&node_key).filter(|node| node.enrolment.key == *key).ok_or(SessionError::Revoked)?;
+        if !node.is_accepted() {
+            return Err(SessionError::Unaccepted(node.name().clone()));
+        }
         let hello = Hello { version: clipped(&hello.version, 64), run_id: clipped(&hello.run_id, 64) };
         if let Some(session) = node.session.as_ref().filter(|session| session.hello.run_id != hello.run_id) {
             let by = SessionId { node: node_key, number: session.number };
@@ -68,10 +78,11 @@ impl Fleet {
         let (signal_sender, signals) = mpsc::channel(1);
         node.session =
             Some(Session { number: self.sessions_started, hello, reports: report_sender, signals: signal_sender });
-        let newest = node.newest().cloned();
+        let (name, newest) = (node.name().clone(), node.newest().cloned());
         self.replan(Owner::Node(node_key.clone()), Urgency::Bulk);
         Ok(Admission::Admitted {
             id: SessionId { node: node_key, number: self.sessions_started },
+            name,
             newest,
             reports,
             signals,
@@ -96,6 +107,11 @@ impl Fleet {
         }
     }
 
+    /// When a node that has used up its budget of writes may publish again.
+    pub fn blocked_until(&self, id: &SessionId) -> Option<Instant> {
+        self.nodes.get(&id.node)?.budget.blocked_until()
+    }
+
     pub fn publish(&mut self, id: &SessionId, published: Arc<Published>) -> Result<(), SessionError> {
         let node = self.nodes.get_mut(&id.node);
         let node = node.filter(|node| node.session.as_ref().is_some_and(|session| session.number == id.number));
@@ -104,6 +120,11 @@ impl Fleet {
         if sent <= held {
             return Err(SessionError::OldRevision { sent, held });
         }
+        // Aliases can make the objects far larger than the grain, and both are written.
+        let entries = self.books.get(&node.owner()).into_iter().flat_map(|book| ledger::entries(&book.ledger));
+        let objects: usize = entries.map(|entry| entry.manifest.json.get().len()).sum();
+        let snapshot = &published.snapshot;
+        node.budget.spend(objects + snapshot.facts.len() + snapshot.grain.as_ref().map_or(0, String::len));
         node.incoming = Some(published);
         self.replan(Owner::Node(id.node.clone()), if held == 0 { Urgency::Bulk } else { Urgency::Edit });
         Ok(())

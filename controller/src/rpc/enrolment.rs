@@ -13,8 +13,7 @@ impl Enrolment for Services {
         let JoinRequest { secret, node, csr } = request.into_inner();
         let name: NodeName = node.parse().map_err(invalid)?;
         let key = PublicKey::from_request(&csr).map_err(invalid)?;
-        let records = self.fleet.lock().join(&secret, &name, &key)?;
-        self.fleet.saved(&records).await.map_err(Status::unavailable)?;
+        self.change(|fleet| Ok(fleet.join(&secret, &name, &key)?)).await?;
         let certificate = self.authority.node_certificate(&name, &key).map_err(internal)?;
         Ok(Response::new(JoinResponse { certificate }))
     }

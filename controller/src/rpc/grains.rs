@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use futures::StreamExt;
 use granary_pillar::NodeName;
 use granary_proto::{
-    Hello, Probe, PublishRequest, PublishResponse, Report, Welcome, grains_server::Grains,
+    Hello, Probe, PublishRequest, PublishResponse, Report, Snapshot, Welcome, grains_server::Grains,
     publish_request::Message as Up, publish_response::Message as Down,
 };
 use tokio::{
     sync::{mpsc, oneshot, watch},
-    time::timeout,
+    time::{Instant, sleep_until, timeout},
 };
 use tonic::{Request, Response, Status, Streaming};
 use tracing::{debug, warn};
@@ -61,6 +61,8 @@ struct Link {
     reports: watch::Receiver<Option<Report>>,
     signals: mpsc::Receiver<Signal>,
     probes: Vec<oneshot::Sender<()>>,
+    /// The latest snapshot of a node that is over its budget, unread, and when its turn comes.
+    deferred: Option<(Snapshot, Instant)>,
 }
 
 impl Link {
@@ -75,7 +77,7 @@ impl Link {
         loop {
             let admission = fleet.lock().open_session(&name, key, &hello)?;
             match admission {
-                Admission::Admitted { id, newest, reports, signals } => {
+                Admission::Admitted { id, name, newest, reports, signals } => {
                     debug!(node = %name, %origin, "connected");
                     let agent_version = hello.version.chars().take(64).collect();
                     return Ok(Self {
@@ -88,6 +90,7 @@ impl Link {
                         reports,
                         signals,
                         probes: Vec::new(),
+                        deferred: None,
                     });
                 }
                 Admission::Occupied { by, signals } if answers_probe(&signals).await => {
@@ -103,7 +106,11 @@ impl Link {
     /// Takes in the agent's messages until there is one to send to it, or the agent has finished.
     async fn next(&mut self) -> Result<Option<Down>, Status> {
         loop {
+            let turn = self.deferred.as_ref().map(|(_, turn)| *turn);
             tokio::select! {
+                () = async { sleep_until(turn.unwrap_or_else(Instant::now)).await }, if turn.is_some() => {
+                    self.deferred.take().map_or(Ok(()), |(snapshot, _)| self.publish(snapshot))?;
+                }
                 message = self.inbound.message() => match message? {
                     Some(PublishRequest { message }) => self.receive(message)?,
                     None => return Ok(None),
@@ -126,15 +133,23 @@ impl Link {
     fn receive(&mut self, message: Option<Up>) -> Result<(), SessionError> {
         match message {
             Some(Up::Snapshot(snapshot)) => {
-                let published =
-                    Arc::new(Published::next(&self.name, self.newest.as_deref(), snapshot, &self.agent_version));
-                self.fleet.lock().publish(&self.id, published.clone())?;
-                self.newest = Some(published);
+                let blocked_until = self.fleet.lock().blocked_until(&self.id);
+                match blocked_until {
+                    Some(turn) => self.deferred = Some((snapshot, turn)),
+                    None => self.publish(snapshot)?,
+                }
             }
             Some(Up::Alive(_)) => self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or_default()),
             // A newer agent may say things that this release has no use for.
             Some(Up::Hello(_)) | None => {}
         }
+        Ok(())
+    }
+
+    fn publish(&mut self, snapshot: Snapshot) -> Result<(), SessionError> {
+        let published = Arc::new(Published::next(&self.name, self.newest.as_deref(), snapshot, &self.agent_version));
+        self.fleet.lock().publish(&self.id, published.clone())?;
+        (self.newest, self.deferred) = (Some(published), None);
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Accepting connections, and tying each to the peer behind it.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use granary_runtime::tls::KEEPALIVE;
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream, UnixListener},
@@ -18,7 +19,7 @@ use tower::ServiceExt;
 use tracing::{debug, warn};
 
 use super::{authorize, tls};
-use crate::authority::{Authority, Peer};
+use crate::authority::{Authority, Peer, PublicKey};
 
 /// A whole fleet reconnects at once after a restart. The kernel caps this at `net.core.somaxconn`.
 const BACKLOG: u32 = 8192;
@@ -29,6 +30,9 @@ const STRANGER_LIFE: Duration = Duration::from_secs(10);
 const STRANGER_LIFE_IN_A_CROWD: Duration = Duration::from_secs(2);
 /// An agent needs two: its stream and a renewal.
 const MAX_CALLS_PER_NODE: u32 = 4;
+
+/// Room for an agent's dead connections until keepalives end them, and no room to use up file descriptors.
+const MAX_CONNECTIONS_PER_NODE: usize = 16;
 
 /// Where a request came from, for messages to operators.
 #[derive(Clone)]
@@ -56,13 +60,14 @@ pub async fn serve_socket(listener: UnixListener, routes: Routes) {
 pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, routes: Routes) -> anyhow::Result<()> {
     let acceptor = tls::acceptor(authority)?;
     let (places, crowded) = (Arc::new(Semaphore::new(MAX_STRANGERS)), Arc::new(Notify::new()));
+    let seats = Seats::default();
     loop {
         let Ok(place) = timeout(Duration::from_millis(100), places.clone().acquire_owned()).await else {
             crowded.notify_waiters();
             continue;
         };
         if let Some((stream, address)) = accepted(listener.accept().await).await {
-            let stranger = Stranger { _place: place?, crowded: crowded.clone() };
+            let stranger = Stranger { _place: place?, crowded: crowded.clone(), seats: seats.clone() };
             tokio::spawn(stranger.greet(stream, address, acceptor.clone(), routes.clone()));
         }
     }
@@ -77,10 +82,23 @@ async fn accepted<T>(result: io::Result<T>) -> Option<T> {
     result.ok()
 }
 
+/// Counts each node's connections.
+#[derive(Clone, Default)]
+struct Seats(Arc<Mutex<HashMap<PublicKey, Arc<Semaphore>>>>);
+
+impl Seats {
+    fn take(&self, key: &PublicKey) -> Option<OwnedSemaphorePermit> {
+        let mut seats = self.0.lock();
+        let seats = seats.entry(key.clone()).or_insert_with(|| Semaphore::new(MAX_CONNECTIONS_PER_NODE).into());
+        seats.clone().try_acquire_owned().ok()
+    }
+}
+
 /// A connection that has shown no certificate so far.
 struct Stranger {
     _place: OwnedSemaphorePermit,
     crowded: Arc<Notify>,
+    seats: Seats,
 }
 
 impl Stranger {
@@ -110,7 +128,17 @@ impl Stranger {
             () = outstayed => None,
         };
         if let Some((peer, stream)) = identified {
-            tokio::spawn(serve(stream, peer, origin, routes));
+            let seat = match &peer {
+                Peer::Node { name, key } => match self.seats.take(key) {
+                    None => return debug!(node = %name, "too many connections"),
+                    seat => seat,
+                },
+                _ => None,
+            };
+            tokio::spawn(async move {
+                serve(stream, peer, origin, routes).await;
+                drop(seat);
+            });
         }
     }
 }

@@ -15,11 +15,11 @@ use granary_proto::{
 };
 pub use listener::{bind, serve_socket, serve_tls};
 use prost::Message;
-use tonic::{Request, Status, service::Routes};
+use tonic::{Request, Response, Status, service::Routes};
 
 use crate::{
     authority::{Authority, Peer, PublicKey},
-    fleet::{JoinError, SessionError, SharedFleet},
+    fleet::{Fleet, JoinError, SessionError, SharedFleet, Unsaved},
 };
 
 /// A grain of 1 MiB, with its facts and room to spare, so that one just past the limit gets a reason.
@@ -36,6 +36,11 @@ pub struct Services {
 }
 
 impl Services {
+    /// Answers only once the change is durable.
+    async fn change<T>(&self, change: impl FnOnce(&mut Fleet) -> Result<T, Status>) -> Reply<T> {
+        self.fleet.durably(change).await.map(Response::new)
+    }
+
     pub fn routes(&self) -> anyhow::Result<Routes> {
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -78,6 +83,7 @@ fn calling_node<T>(request: &Request<T>) -> Result<(NodeName, PublicKey), Status
     }
 }
 
+type Reply<T> = Result<Response<T>, Status>;
 type Answers<T> = futures::stream::BoxStream<'static, Result<T, Status>>;
 
 /// Packs items into parts of about [`PART_BYTES`], as they are asked for. There is always at least one.
@@ -106,6 +112,12 @@ fn internal(error: anyhow::Error) -> Status {
     Status::internal(format!("{error:#}"))
 }
 
+impl From<Unsaved> for Status {
+    fn from(Unsaved(reason): Unsaved) -> Self {
+        Self::unavailable(reason)
+    }
+}
+
 impl From<JoinError> for Status {
     fn from(error: JoinError) -> Self {
         Self::permission_denied(error.to_string())
@@ -116,6 +128,7 @@ impl From<SessionError> for Status {
     fn from(error: SessionError) -> Self {
         let code = match error {
             SessionError::Revoked => tonic::Code::Unauthenticated,
+            SessionError::Unaccepted(_) => tonic::Code::FailedPrecondition,
             SessionError::Duplicate => tonic::Code::AlreadyExists,
             SessionError::Superseded | SessionError::OldRevision { .. } => tonic::Code::Aborted,
         };

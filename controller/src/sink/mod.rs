@@ -14,7 +14,7 @@ pub use folder::Folder;
 use granary_render::Owner;
 pub use worklist::{Failure, News, Progress, Urgency, Want};
 
-use crate::ledger::{Entry, Ledger};
+use crate::ledger::{self, Entry, Ledger};
 
 pub struct Sinks {
     pub files: Arc<Files>,
@@ -24,7 +24,7 @@ pub struct Sinks {
 impl Sinks {
     /// Makes `ledger` all that the sinks look after for `owner`.
     pub fn follow(&self, owner: &Owner, ledger: &Ledger, urgency: Urgency) {
-        let entries = || ledger.values().flat_map(|account| &account.entries);
+        let entries = || ledger::entries(ledger);
         let files = entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
         self.files.work.assign(owner, files, urgency);
         if let Some(cluster) = &self.cluster {
@@ -37,6 +37,11 @@ impl Sinks {
                 urgency,
             );
         }
+    }
+
+    /// Leaves all that an owner has as it is.
+    pub fn release(&self, owner: &Owner) {
+        self.follow(owner, &Ledger::new(), Urgency::Bulk);
     }
 
     /// How the pods of an entry are doing, if the cluster has this very version of it.

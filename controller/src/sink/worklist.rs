@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tracing::{debug, warn};
 
-use crate::ledger::{Entry, Stage};
+use crate::ledger::{Adoption, Entry, Stage};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// An outage can end at any moment, and users are waiting for it to.
@@ -33,11 +33,18 @@ pub struct Want {
     pub present: bool,
     /// Whether it is a Job that has run.
     pub has_run: bool,
+    /// Whether to take over a foreign object in its place.
+    pub adopt: bool,
 }
 
 impl Want {
     pub fn of(entry: &Entry) -> Self {
-        Self { manifest: entry.manifest.clone(), present: entry.stage != Stage::Due, has_run: entry.has_run }
+        Self {
+            manifest: entry.manifest.clone(),
+            present: entry.stage != Stage::Due,
+            has_run: entry.has_run,
+            adopt: entry.adoption == Adoption::Granted,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use sqlite::Sqlite;
 
 use crate::{
-    fleet::{Enrolment, Snapshot, Token},
+    fleet::{Enrolment, Pauses, Snapshot, Token},
     ledger::{Account, Ledger},
 };
 
@@ -21,6 +21,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Authority,
+    Pauses,
     /// By the hash of its secret.
     Token(String),
     /// By its name in lower case.
@@ -33,6 +34,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Authority => f.write_str("authority"),
+            Self::Pauses => f.write_str("pauses"),
             Self::Token(hash) => write!(f, "token/{hash}"),
             Self::Node(name) => write!(f, "node/{name}"),
             Self::Control(key) => write!(f, "control/{key}"),
@@ -46,6 +48,7 @@ impl FromStr for Key {
     fn from_str(text: &str) -> anyhow::Result<Self> {
         Ok(match text.split_once('/').unwrap_or((text, "")) {
             ("authority", "") => Self::Authority,
+            ("pauses", "") => Self::Pauses,
             ("token", hash) => Self::Token(hash.into()),
             ("node", name) => Self::Node(name.into()),
             ("control", key) => Self::Control(key.into()),
@@ -58,6 +61,7 @@ impl FromStr for Key {
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     Authority(Credentials),
+    Pauses(Pauses),
     Token(Token),
     Node(Box<NodeRecord>),
     Control(Account),

@@ -1,6 +1,6 @@
 //! What the cluster holds, as far as watches and the answers to our own calls tell.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use granary_render::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION, ObjectId};
 use serde_json::{Value, json};
@@ -101,6 +101,8 @@ pub struct Change {
 pub struct Cache {
     pub objects: HashMap<ObjectId, Live>,
     pub listings: HashMap<Kind, Listing>,
+    /// Workloads in the way of ours that had ready pods when last looked at. They are not watched.
+    pub serving_strangers: HashSet<ObjectId>,
     /// Jobs that were deleted after they ended, perhaps before that reached their ledger.
     pub finished_jobs: HashMap<ObjectId, Live>,
 }
@@ -119,6 +121,7 @@ impl Cache {
             rollout: id.kind.is_workload()
                 && known.is_none_or(|known| (&known.rollout, &known.digest) != (&live.rollout, &live.digest)),
         };
+        self.serving_strangers.remove(id);
         self.finished_jobs.remove(id);
         self.objects.insert(id.clone(), live);
         change

@@ -47,6 +47,23 @@ impl Cluster {
         self.cache.lock().rollout(manifest).cloned()
     }
 
+    /// Whether a workload has ready pods. Until its kind is listed, it may have.
+    pub fn is_serving(&self, id: &ObjectId) -> bool {
+        let cache = self.cache.lock();
+        match cache.objects.get(id) {
+            Some(live) => live.rollout.is_serving(),
+            None => cache.serving_strangers.contains(id) || cache.listings.get(&id.kind) != Some(&Listing::Complete),
+        }
+    }
+
+    pub fn serves_other_version(&self, owner: &Owner, manifest: &Manifest) -> bool {
+        self.cache.lock().objects.get(&manifest.id).is_some_and(|live| {
+            live.rollout.is_serving()
+                && live.digest.as_ref() != Some(&manifest.digest)
+                && self.other_maker(live, owner).is_none()
+        })
+    }
+
     async fn carry_out(self: Arc<Self>, job: Job<ObjectId>) -> Result<(), Failure> {
         let Job { key: id, want, .. } = &job;
         match self.listing(id.kind) {
@@ -93,10 +110,19 @@ impl Cluster {
     /// Returns the UID of the object once it is as wanted.
     async fn put(&self, Job { key: id, owner, want }: &Job<ObjectId>, live: Option<Live>) -> Result<String, Attempt> {
         if let Some(live) = &live {
-            if let Some(maker) = self.other_maker(live, owner) {
-                let remedy =
-                    format!("choose another name, or have an operator run `granary adopt {}/{}`", id.kind, id.name);
-                return Err(Failure::Foreign(format!("{id} exists and {maker}: {remedy}")).into());
+            match self.other_maker(live, owner) {
+                Some(Maker::Installation(name)) => {
+                    let reason = format!(
+                        "{id} belongs to the Granary installation {name:?}: choose another name, or remove it there first"
+                    );
+                    return Err(Failure::Refused(reason).into());
+                }
+                Some(Maker::Other(maker)) if !want.adopt => {
+                    let remedy =
+                        format!("choose another name, or have an operator run `granary adopt {}/{}`", id.kind, id.name);
+                    return Err(Failure::Foreign(format!("{id} exists and {maker}: {remedy}")).into());
+                }
+                _ => {}
             }
             if live.terminating {
                 return Err(Failure::Underway(format!("{id} is still being deleted")).into());
@@ -108,7 +134,7 @@ impl Cluster {
         let object = object_of(want)?;
         let apply = Apply {
             expect: live.as_ref().map_or(Expect::Absent, |live| Expect::Uid(&live.uid)),
-            take_over: live.as_ref().is_some_and(|live| live.hand_edited),
+            take_over: live.as_ref().is_some_and(|live| live.hand_edited || want.adopt),
             dry_run: false,
         };
         let applied = match self.api.apply(&Address::of(id), &object, apply).await {
@@ -147,14 +173,12 @@ impl Cluster {
     }
 
     /// Who made a live object, unless it was this installation for this owner.
-    fn other_maker(&self, live: &Live, owner: &Owner) -> Option<String> {
+    fn other_maker(&self, live: &Live, owner: &Owner) -> Option<Maker> {
         match (&live.instance, &live.owner) {
-            (Some(instance), _) if *instance != self.instance => {
-                Some(format!("belongs to the Granary installation {instance:?}"))
-            }
-            (_, Some(maker)) if *maker != owner.to_string() => Some(format!("belongs to {maker}")),
+            (Some(instance), _) if *instance != self.instance => Some(Maker::Installation(instance.clone())),
+            (_, Some(maker)) if *maker != owner.to_string() => Some(Maker::Other(format!("belongs to {maker}"))),
             // Either mark will do, since an edit may have removed the other.
-            (None, None) => Some("was not made by Granary".to_owned()),
+            (None, None) => Some(Maker::Other("was not made by Granary".to_owned())),
             _ => None,
         }
     }
@@ -162,12 +186,22 @@ impl Cluster {
     async fn look_up(&self, id: &ObjectId) -> Result<Option<Live>, Failure> {
         let object = self.api.get(&Address::of(id)).await.map_err(|error| failure(id, &error))?;
         let live = object.map(|object| Live::of(id.kind, object));
-        self.cache.lock().objects.remove(id);
-        if let Some(live) = live.as_ref().filter(|live| live.instance.as_ref() == Some(&self.instance)) {
-            self.cache.lock().observe(id, live.clone());
+        let mut cache = self.cache.lock();
+        cache.objects.remove(id);
+        cache.serving_strangers.remove(id);
+        match &live {
+            Some(live) if live.instance.as_ref() == Some(&self.instance) => _ = cache.observe(id, live.clone()),
+            Some(live) if live.rollout.is_serving() => _ = cache.serving_strangers.insert(id.clone()),
+            _ => {}
         }
         Ok(live)
     }
+}
+
+enum Maker {
+    Installation(String),
+    /// One that an operator can adopt from.
+    Other(String),
 }
 
 enum Attempt {

@@ -17,6 +17,11 @@ pub struct Rollout {
 }
 
 impl Rollout {
+    /// Whether restarting the workload would take something away. A broken one has nothing to lose.
+    pub fn is_serving(&self) -> bool {
+        self.ready > 0 && self.ready >= self.wanted && self.fault.is_none()
+    }
+
     pub fn of(kind: Kind, object: &Value) -> Self {
         let status = &object["status"];
         let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or_default();

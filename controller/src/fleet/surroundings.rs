@@ -1,0 +1,58 @@
+//! The fleet and the sinks, as one owner's planner sees them.
+
+use granary_render::{Manifest, ObjectId, Owner};
+use jiff::Timestamp;
+
+use super::Fleet;
+use crate::{
+    ledger::{Claim, Entry},
+    plan::{Losses, Surroundings},
+    sink::{Cluster, Failure, Progress, Rollout},
+};
+
+pub struct View<'a> {
+    pub owner: &'a Owner,
+    pub fleet: &'a Fleet,
+    pub now: Timestamp,
+}
+
+impl View<'_> {
+    /// Turns are for nodes, and without a cluster there is no readiness to go by.
+    fn cluster_for_turns(&self) -> Option<&Cluster> {
+        self.fleet.sinks.cluster.as_deref().filter(|_| *self.owner != Owner::Control)
+    }
+}
+
+impl Surroundings for View<'_> {
+    fn rival(&self, claim: &Claim) -> Option<&Owner> {
+        self.fleet.claims.holder(claim).filter(|holder| *holder != self.owner)
+    }
+
+    fn is_done(&self, entry: &Entry) -> bool {
+        self.fleet.sinks.progress(entry).all(|progress| progress == Progress::Done)
+    }
+
+    fn awaits_allocation(&self, entry: &Entry) -> bool {
+        self.fleet.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
+    }
+
+    fn rollout(&self, entry: &Entry) -> Option<Rollout> {
+        self.fleet.sinks.rollout(entry)
+    }
+
+    fn is_serving(&self, id: &ObjectId) -> bool {
+        self.cluster_for_turns().is_some_and(|cluster| cluster.is_serving(id))
+    }
+
+    fn serves_other_version(&self, manifest: &Manifest) -> bool {
+        self.cluster_for_turns().is_some_and(|cluster| cluster.serves_other_version(self.owner, manifest))
+    }
+
+    fn may_restart(&self, service: &str) -> bool {
+        self.fleet.rollouts.may_restart(self.owner, service)
+    }
+
+    fn is_too_much(&self, losses: &Losses) -> bool {
+        self.fleet.brake.is_too_much(self.owner, losses, self.now)
+    }
+}

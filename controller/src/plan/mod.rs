@@ -1,0 +1,159 @@
+//! Deciding: from an owner's ledger and what it now declares, the next ledger. No I/O.
+//!
+//! A changed definition enters the ledger unless someone else has what it needs (`claims`), too
+//! much is being removed at once (`removal`), or too many nodes are restarting it (`restart`).
+
+mod claims;
+mod removal;
+mod restart;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use claims::Holders;
+use granary_render::{Kind, Manifest, ObjectId, Owner, Rendering, Unit};
+use jiff::Timestamp;
+pub use removal::Losses;
+
+use crate::{
+    ledger::{Account, Claim, Entry, Ledger, Removal},
+    sink::Rollout,
+};
+
+/// What planning needs to know beyond the owner itself.
+pub trait Surroundings {
+    /// Who else has this.
+    fn rival(&self, claim: &Claim) -> Option<&Owner>;
+    /// Whether the sinks have carried the entry out: put it in place or, if it is due, removed it.
+    fn is_done(&self, entry: &Entry) -> bool;
+    /// Whether the entry is valid and lacks only an address or port that another object holds.
+    fn awaits_allocation(&self, entry: &Entry) -> bool;
+    /// How the entry's pods are doing, if the cluster has this very version of it.
+    fn rollout(&self, entry: &Entry) -> Option<Rollout>;
+    /// Whether a workload has ready pods to lose, or may have.
+    fn is_serving(&self, id: &ObjectId) -> bool;
+    /// Whether the cluster has another version of this workload from the same owner, with ready pods.
+    fn serves_other_version(&self, manifest: &Manifest) -> bool;
+    /// Whether the owner may stop its ready pods of a service now.
+    fn may_restart(&self, service: &str) -> bool;
+    /// Whether these losses need an operator's word.
+    fn is_too_much(&self, losses: &Losses) -> bool;
+}
+
+/// Why a valid definition is not in effect.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Someone else has what it needs.
+    Taken(String),
+    /// Too many nodes are restarting this service.
+    Turn(String),
+    /// It would remove its predecessor while removals are held.
+    Removal,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub ledger: Ledger,
+    pub obstacles: BTreeMap<String, Obstacle>,
+    /// Whether the owner has withdrawn or renamed something that was in place until now.
+    pub gives_up: bool,
+    /// When time alone will change the plan.
+    pub review_at: Option<Timestamp>,
+}
+
+pub struct Planner<'a, S> {
+    pub surroundings: &'a S,
+    pub prune_delay: Duration,
+    pub now: Timestamp,
+}
+
+/// An owner's declaration, by key.
+struct Declared<'a> {
+    units: HashMap<&'a str, &'a Unit>,
+    /// A slip of indentation hides one service inside another, so only a valid whole withdraws anything.
+    is_whole: bool,
+}
+
+impl<'a> Declared<'a> {
+    fn new(rendering: Option<&'a Rendering>) -> Self {
+        let units = rendering.iter().flat_map(|rendering| &rendering.units);
+        Self {
+            is_whole: rendering.is_some_and(|rendering| rendering.faults.is_empty())
+                && units.clone().all(|unit| unit.outcome.is_ok() || unit.is_denied),
+            units: units.map(|unit| (unit.key.as_str(), unit)).collect(),
+        }
+    }
+}
+
+impl<S: Surroundings> Planner<'_, S> {
+    /// `rendering` is `None` while the owner has declared nothing, which is not the same as declaring no services.
+    pub fn plan(&self, ledger: &Ledger, rendering: Option<&Rendering>) -> Plan {
+        let mut plan = Plan { ledger: ledger.clone(), ..Plan::default() };
+        let declared = Declared::new(rendering);
+        self.weigh_losses(&mut plan, &declared);
+        self.take_in(&mut plan, rendering.map_or(&[], |rendering| &rendering.units), &declared);
+        self.withdraw(&mut plan.ledger, &declared);
+        for (key, account) in &mut plan.ledger {
+            for job in account.entries.iter_mut().filter(|entry| entry.manifest.id.kind == Kind::Job) {
+                job.has_run |= self.surroundings.rollout(job).is_some_and(|rollout| rollout.is_finished);
+            }
+            if let Err(obstacle) = self.adopt(account) {
+                plan.obstacles.entry(key.clone()).or_insert(obstacle);
+            }
+            self.finish_restart(account);
+            plan.review_at = plan.review_at.into_iter().chain(self.retire(account)).min();
+        }
+        plan.ledger.retain(|_, account| !account.entries.is_empty());
+        plan
+    }
+
+    fn take_in(&self, plan: &mut Plan, units: &[Unit], declared: &Declared) {
+        // Built on the first change: most plans have none.
+        let mut holders = None;
+        for unit in units {
+            let Ok(manifests) = &unit.outcome else { continue };
+            let current = plan.ledger.get(&unit.key).into_iter().flat_map(Account::current);
+            if current.map(|entry| &entry.manifest).eq(manifests) {
+                continue;
+            }
+            let holders = holders.get_or_insert_with(|| Holders::of(&plan.ledger));
+            match self.admit(&plan.ledger, unit, manifests, holders, declared) {
+                Ok(restarts) => {
+                    let account = self.release(&mut plan.ledger, unit, manifests, holders);
+                    account.restarting = account.restarting.take().or(restarts);
+                }
+                Err(obstacle) => {
+                    plan.ledger.get_mut(&unit.key).into_iter().for_each(removal::reprieve);
+                    plan.obstacles.insert(unit.key.clone(), obstacle);
+                }
+            }
+        }
+    }
+
+    /// Whether a change may go ahead, and if so, which service it restarts.
+    fn admit(
+        &self,
+        ledger: &Ledger,
+        unit: &Unit,
+        manifests: &[Arc<Manifest>],
+        holders: &Holders,
+        declared: &Declared,
+    ) -> Result<Option<String>, Obstacle> {
+        self.check_claims(unit, manifests, holders, declared)?;
+        let held = ledger.get(&unit.key).filter(|account| account.removal == Removal::Held);
+        if held.is_some_and(|account| removal::is_renamed(account, manifests)) {
+            return Err(Obstacle::Removal);
+        }
+        self.take_turn(ledger, unit, manifests, holders)
+    }
+}
+
+/// Whether two kinds play the same part in a service, so that one can succeed the other.
+fn same_part(one: Kind, other: Kind) -> bool {
+    one == other || (one.is_workload() && other.is_workload())
+}
