@@ -25,22 +25,28 @@ impl Agent {
     pub fn with_pillar(controller: &Controller, node: &str, pillar: &str) -> Self {
         let dir = Scratch::create();
         let input = dir.write(PILLAR, pillar);
-        Self::start(controller, node, dir, &input, &["--pillar", input.to_str().unwrap()])
+        Self::start(controller, node, &controller.token(node), dir, &input, &["--pillar", input.to_str().unwrap()])
     }
 
     /// Enrols `node` and starts an agent that watches a grain file holding `grain`.
     #[track_caller]
     pub fn with_grain(controller: &Controller, node: &str, grain: &str) -> Self {
+        Self::with_token(controller, node, &controller.token(node), grain, &[])
+    }
+
+    /// Like [`Agent::with_grain`], with a token of the caller's and further options of `run`.
+    #[track_caller]
+    pub fn with_token(controller: &Controller, node: &str, token: &str, grain: &str, args: &[&str]) -> Self {
         let dir = Scratch::create();
         let input = dir.write(GRAIN, grain);
-        Self::start(controller, node, dir, &input, &[])
+        Self::start(controller, node, token, dir, &input, args)
     }
 
     #[track_caller]
-    fn start(controller: &Controller, node: &str, dir: Scratch, input: &Path, args: &[&str]) -> Self {
+    fn start(controller: &Controller, node: &str, token: &str, dir: Scratch, input: &Path, args: &[&str]) -> Self {
         let mut run = binary("granary-agent");
         run.args(["run", "--node", node, "--controller", &controller.address().to_string()]);
-        run.arg("--token-file").arg(dir.write("token", &controller.token(node)));
+        run.arg("--token-file").arg(dir.write("token", token));
         run.arg("--state-dir").arg(dir.join("state"));
         run.arg("--grain-file").arg(dir.join(GRAIN)).args(args);
         let process = Process::start(run, dir.join(&format!("{node}.log")));
@@ -83,6 +89,20 @@ impl Agent {
     /// Runs `granary-agent status ARGS`.
     pub fn status(&self, args: &[&str]) -> Output {
         binary("granary-agent").args(["status", "--state-dir"]).arg(self.state_dir()).args(args).run()
+    }
+
+    /// Gives it another join token.
+    pub fn set_token(&self, token: &str) {
+        replace_file(&self.dir.join("token"), token);
+    }
+
+    /// Waits until its status mentions something.
+    #[track_caller]
+    pub fn wait_until_told(&self, words: &str) {
+        eventually(&format!("the agent is told {words:?}"), || {
+            let status = self.status(&[]).to_string();
+            if status.contains(words) { Ok(()) } else { Err(status) }
+        });
     }
 
     /// Waits until the current content of its input is applied, and returns its status.
