@@ -38,7 +38,7 @@ pub use file::file_instance;
 pub use kind::{Kind, UnknownKind};
 pub use manifest::*;
 pub use node::{Node, node};
-pub use policy::Policy;
+pub use policy::{Policy, Quota};
 pub use roster::Roster;
 pub use unit::{Rendering, Unit};
 

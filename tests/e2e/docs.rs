@@ -12,7 +12,10 @@ fn every_complete_example_renders() {
         for example in complete_examples(&fs::read_to_string(repository().join(&page)).unwrap()) {
             let dir = Scratch::create();
             dir.write("input/cmp01", &example);
-            let input: &[&str] = if is_pillar(&example) {
+            dir.write("empty/cmp01", "kubernetes: {}");
+            let input: &[&str] = if example.starts_with("grants:") {
+                &["--grains", "empty", "--policy", "input/cmp01"]
+            } else if is_pillar(&example) {
                 &["--pillar", "input/cmp01", "--node", "cmp01"]
             } else {
                 &["--grains", "input"]
@@ -32,7 +35,7 @@ fn complete_examples(page: &str) -> Vec<String> {
         let block = lines.by_ref().take_while(|line| line.trim() != "```");
         let block: Vec<&str> = block.map(|line| line.strip_prefix(indent).unwrap_or(line)).collect();
         let first = block.iter().find(|line| !line.is_empty() && !line.starts_with('#'));
-        if first.is_some_and(|line| line.starts_with("kubernetes:") || line.starts_with("parameters:")) {
+        if first.is_some_and(|line| ["kubernetes:", "parameters:", "grants:"].iter().any(|key| line.starts_with(key))) {
             examples.push(block.join("\n"));
         }
     }

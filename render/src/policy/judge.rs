@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use super::terms::{EVERY_TAINT, Limit, Measure, Subject, Wording};
-use super::{Grant, Policy, wants};
+use super::quota::{self, Amounts};
+use super::terms::{EVERY_TAINT, Limit, Subject, Wording};
+use super::{Grant, Policy, remedy, wants};
 use crate::model::{DEFAULT_NAMESPACE, Definition};
 use crate::reader::Field;
 use crate::roster::Seat;
@@ -14,13 +15,15 @@ const HOST_TOPOLOGY: &str = "kubernetes.io/hostname";
 pub(crate) struct Judge<'a> {
     seat: &'a Seat<'a>,
     grants: Vec<&'a Grant>,
-    /// What the definitions so far take of each of [`Limit::ALL`]. Denied ones count, since they may be running.
-    taken: [usize; Limit::ALL.len()],
+    most: Amounts,
+    /// What the definitions so far take. Denied ones count, since they may be running.
+    taken: Amounts,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(policy: &'a Policy, seat: &'a Seat<'a>) -> Self {
-        Self { seat, grants: policy.grants_to(seat.key()), taken: Default::default() }
+        let grants = policy.grants_to(seat.key());
+        Self { seat, most: quota::limits(&grants), grants, taken: Default::default() }
     }
 
     /// Denies all that a valid definition may not have.
@@ -37,18 +40,10 @@ impl<'a> Judge<'a> {
             let amount = wants::amount(limit, definition.workload.replicas(), definition.service.as_ref());
             let total = if limit == Limit::Replicas { amount } else { self.taken[index] + amount };
             self.taken[index] = total;
-            let most = self.most(limit);
-            if amount > 0 && total > most {
-                let Measure { key, what, .. } = limit.measure();
-                let remedy = || self.remedy(&format!("{key}: {total}"));
-                field.deny(|| format!("the policy limits {what} to {most}, and this makes {total}; {}", remedy()));
+            if amount > 0 && total > self.most[index] {
+                field.deny(|| quota::refusal(self.seat.key(), limit, self.most[index], total));
             }
         }
-    }
-
-    fn most(&self, limit: Limit) -> usize {
-        let granted = self.grants.iter().flat_map(|grant| &grant.limits).filter(|(granted, _)| *granted == limit);
-        granted.map(|(_, most)| *most).fold(limit.measure().default, usize::max)
     }
 
     /// Whether it needs no grant.
@@ -86,10 +81,6 @@ impl<'a> Judge<'a> {
             _ if value == EVERY_TAINT => text += ", which is every taint",
             _ => {}
         }
-        format!("{text}; {}", self.remedy(&entries))
-    }
-
-    fn remedy(&self, entries: &str) -> String {
-        format!("to allow it, add this line under `grants:` - {{nodes: '{}', {entries}}}", self.seat.key())
+        format!("{text}; {}", remedy(self.seat.key(), &entries))
     }
 }

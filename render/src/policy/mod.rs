@@ -2,10 +2,11 @@
 //!
 //! `read` turns the operator's file into grants, whose vocabulary is in `terms` and whose values are
 //! `pattern`s. `wants` lists all that a definition asks of the cluster, and a `judge` holds that
-//! against what is the node's own and what it has been granted.
+//! against what is the node's own and what it has been granted. `quota` counts towards the limits.
 
 mod judge;
 mod pattern;
+mod quota;
 mod read;
 mod terms;
 mod wants;
@@ -16,6 +17,7 @@ use granary_pillar::Glob;
 
 pub(crate) use judge::Judge;
 use pattern::Pattern;
+pub use quota::Quota;
 use terms::{Limit, Subject};
 
 use crate::model::DEFAULT_NAMESPACE;
@@ -36,6 +38,11 @@ impl Policy {
         let places = self.by_name.get(node).into_iter().flatten().chain(matched);
         places.filter_map(|place| self.grants.get(*place)).collect()
     }
+}
+
+/// The end of every refusal. The grant comes last and fits on one line, to be copied whole.
+fn remedy(node: &str, entries: &str) -> String {
+    format!("to allow it, add this line under `grants:` - {{nodes: '{node}', {entries}}}")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

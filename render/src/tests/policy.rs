@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use super::outline::complaints;
+use super::outline::{complaints, manifests};
 use super::{CONTEXT, named, parse};
 use crate::{Policy, Rendering, Roster};
 
@@ -114,6 +114,21 @@ fn a_limit_refuses_only_what_takes_from_it() {
     let rendering =
         render("", &["a"], &format!("services: {{x: {}, y: {}, z: {switched_off}}}", balancer("x"), balancer("y")));
     assert_eq!(Vec::from_iter(rendering.units.iter().map(|unit| unit.is_denied)), [false, true, false]);
+}
+
+#[test]
+fn what_is_kept_from_earlier_grains_counts() {
+    let rendering = render("", &["a"], &format!("service: {}", definition("type: LoadBalancer, ports: [{port: 80}]")));
+    let one = manifests(&rendering, |_| true);
+    let times = |count| one.repeat(count);
+    let quota = |staying, leaving| Policy::default().quota("a", times(staying), times(leaving));
+
+    let mut filling = quota(0, 1);
+    assert_eq!(filling.replace([], times(1)), Ok(()));
+    assert!(filling.replace([], times(1)).unwrap_err().ends_with("- {nodes: 'a', max_load_balancers: 2}"));
+    assert_eq!(filling.replace(times(1), []).and_then(|()| filling.replace([], times(1))), Ok(()));
+    assert!(quota(0, 2).replace([], times(1)).unwrap_err().contains("waits"));
+    assert_eq!(quota(3, 3).replace(times(1), times(1)), Ok(()), "a service that does not grow can be changed");
 }
 
 #[test]
