@@ -116,6 +116,25 @@ fn what_is_past_a_limit_of_the_node_is_refused_until_it_is_raised() {
 }
 
 #[test]
+fn what_a_node_keeps_from_earlier_grains_counts_towards_its_limits() {
+    let controller = Controller::start(&["--prune-delay", "1h"]);
+    let balancer = |name| definition(name, &json!({"type": "LoadBalancer", "ports": [{"port": 80}]}));
+    let services = |services: Value| json!({"kubernetes": {"services": services}}).to_string();
+    let agent = Agent::with_grain(&controller, "hv01", &services(json!({"a": balancer("a")})));
+    agent.wait_until_applied();
+
+    agent.write(&services(json!({"a": {"typo": 1}, "b": balancer("b")})));
+    assert_eq!(grants_in(&denial(&agent)), ["- {nodes: 'hv01', max_load_balancers: 2}"]);
+    assert_eq!(files_of(&controller, "hv01"), 2);
+
+    agent.write(&services(json!({"b": balancer("b")})));
+    eventually_eq("the files of a service and its successor", || files_of(&controller, "hv01"), 4);
+    agent.write(&services(json!({"c": balancer("c")})));
+    eventually("a third waits", || agent.status(&[]).stdout.contains("waits until withdrawn ones are gone"));
+    assert_eq!(files_of(&controller, "hv01"), 4);
+}
+
+#[test]
 fn a_node_needs_no_grant_for_itself_and_cannot_widen_its_pin() {
     let controller = Controller::start(&[]);
     let elsewhere = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["hv02"]});

@@ -1,6 +1,6 @@
 //! The fleet and the sinks, as one owner's planner sees them.
 
-use granary_render::{Manifest, ObjectId, Owner};
+use granary_render::{Manifest, ObjectId, Owner, Quota};
 use jiff::Timestamp;
 
 use super::Fleet;
@@ -50,6 +50,11 @@ impl Surroundings for View<'_> {
 
     fn may_restart(&self, service: &str) -> bool {
         self.fleet.rollouts.may_restart(self.owner, service)
+    }
+
+    fn quota(&self, staying: Vec<&Manifest>, leaving: Vec<&Manifest>) -> Option<Quota> {
+        let Owner::Node(key) = self.owner else { return None };
+        Some(self.fleet.policy.quota(key, staying, leaving))
     }
 
     fn is_too_much(&self, losses: &Losses) -> bool {

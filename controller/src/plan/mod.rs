@@ -16,12 +16,12 @@ use std::{
 };
 
 use claims::Holders;
-use granary_render::{Kind, Manifest, ObjectId, Owner, Rendering, Unit};
+use granary_render::{Kind, Manifest, ObjectId, Owner, Quota, Rendering, Unit};
 use jiff::Timestamp;
 pub use removal::Losses;
 
 use crate::{
-    ledger::{Account, Claim, Entry, Ledger, Removal},
+    ledger::{Account, Claim, Entry, Ledger, Removal, Stage},
     sink::Rollout,
 };
 
@@ -41,6 +41,8 @@ pub trait Surroundings {
     fn serves_other_version(&self, manifest: &Manifest) -> bool;
     /// Whether the owner may stop its ready pods of a service now.
     fn may_restart(&self, service: &str) -> bool;
+    /// The owner's limits, if it has any.
+    fn quota(&self, staying: Vec<&Manifest>, leaving: Vec<&Manifest>) -> Option<Quota>;
     /// Whether these losses need an operator's word.
     fn is_too_much(&self, losses: &Losses) -> bool;
 }
@@ -48,7 +50,7 @@ pub trait Surroundings {
 /// Why a valid definition is not in effect.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
-    /// Someone else has what it needs.
+    /// Someone else has what it needs, or the owner's other services fill its limits.
     Taken(String),
     /// Too many nodes are restarting this service.
     Turn(String),
@@ -114,15 +116,22 @@ impl<S: Surroundings> Planner<'_, S> {
 
     fn take_in(&self, plan: &mut Plan, units: &[Unit], declared: &Declared) {
         // Built on the first change: most plans have none.
-        let mut holders = None;
+        let (mut holders, mut quota) = (None, None);
         for unit in units {
             let Ok(manifests) = &unit.outcome else { continue };
             let current = plan.ledger.get(&unit.key).into_iter().flat_map(Account::current);
-            if current.map(|entry| &entry.manifest).eq(manifests) {
+            if current.clone().map(|entry| &entry.manifest).eq(manifests) {
                 continue;
             }
             let holders = holders.get_or_insert_with(|| Holders::of(&plan.ledger));
-            match self.admit(&plan.ledger, unit, manifests, holders, declared) {
+            let admitted = self.admit(&plan.ledger, unit, manifests, holders, declared).and_then(|restarts| {
+                if let Some(quota) = quota.get_or_insert_with(|| self.quota(&plan.ledger, declared)) {
+                    let (old, new) = (current.map(|entry| &*entry.manifest), manifests.iter().map(Arc::as_ref));
+                    quota.replace(old, new).map_err(Obstacle::Taken)?;
+                }
+                Ok(restarts)
+            });
+            match admitted {
                 Ok(restarts) => {
                     let account = self.release(&mut plan.ledger, unit, manifests, holders);
                     account.restarting = account.restarting.take().or(restarts);
@@ -133,6 +142,18 @@ impl<S: Surroundings> Planner<'_, S> {
                 }
             }
         }
+    }
+
+    fn quota(&self, ledger: &Ledger, declared: &Declared) -> Option<Quota> {
+        let (mut staying, mut leaving) = (Vec::new(), Vec::new());
+        for (key, account) in ledger {
+            let is_withdrawn = declared.is_whole && !declared.units.contains_key(key.as_str());
+            for entry in &account.entries {
+                let side = if entry.stage == Stage::Current && !is_withdrawn { &mut staying } else { &mut leaving };
+                side.push(&*entry.manifest);
+            }
+        }
+        self.surroundings.quota(staying, leaving)
     }
 
     /// Whether a change may go ahead, and if so, which service it restarts.

@@ -1,7 +1,7 @@
 //! Plans for one node, step by step, in surroundings that the test decides.
 
 use granary_pillar::yaml;
-use granary_render::{Context, Node, Policy, Roster};
+use granary_render::{Context, Node, Policy, Quota, Roster};
 
 use super::*;
 use crate::ledger::{self, Stage};
@@ -45,6 +45,10 @@ impl Surroundings for World {
 
     fn may_restart(&self, _: &str) -> bool {
         !self.is_crowded
+    }
+
+    fn quota(&self, staying: Vec<&Manifest>, leaving: Vec<&Manifest>) -> Option<Quota> {
+        Some(Policy::default().quota("n1", staying, leaving))
     }
 
     fn is_too_much(&self, _: &Losses) -> bool {
