@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context as _;
 use granary_pillar::{Map, NodeName, Pillar, Value};
 use granary_render::{CONTROL_KEYS, Context, Rendering};
-use granary_runtime::watch::Watcher;
 use tracing::{error, info, warn};
 
-use crate::fleet::SharedFleet;
+use crate::{fleet::SharedFleet, reload::Reloaded};
 
 /// What is known of a node away from the node itself: the grains that follow from its name.
 pub fn facts_of(node: Option<&NodeName>) -> Value {
@@ -29,54 +29,36 @@ pub fn render(context: &Context, pillar: &Pillar) -> anyhow::Result<Option<Rende
     Ok((kubernetes != Value::Null).then(|| granary_render::control(context, &kubernetes)))
 }
 
-/// Keeps the fleet's control declaration equal to a pillar on disk.
-pub struct Source {
-    path: PathBuf,
-    node: Option<NodeName>,
-    instance: String,
-    watcher: Watcher,
-}
-
-impl Source {
-    pub fn new(path: PathBuf, node: Option<NodeName>, instance: String) -> anyhow::Result<Self> {
-        Ok(Self { watcher: Watcher::new(Pillar::sources(&path))?, path, node, instance })
-    }
-
-    pub fn load(&self) -> anyhow::Result<Rendering> {
-        let facts = facts_of(self.node.as_ref());
-        let pillar = granary_runtime::pillar::load(&self.path, self.node.as_ref(), &facts)?;
-        render(&Context { instance: &self.instance }, &pillar)?.ok_or_else(|| {
-            anyhow::anyhow!(
+/// The control pillar at `path`, rendered.
+pub fn source(path: PathBuf, node: Option<NodeName>, instance: String) -> anyhow::Result<Reloaded<Rendering>> {
+    Reloaded::new(Pillar::sources(&path), move || {
+        let pillar = granary_runtime::pillar::load(&path, node.as_ref(), &facts_of(node.as_ref()))?;
+        render(&Context { instance: &instance }, &pillar)?.with_context(|| {
+            format!(
                 "{} has nothing under `kubernetes:control`: write `service: {{}}` there to declare no services",
-                self.path.display()
+                path.display()
             )
         })
-    }
+    })
+}
 
-    pub async fn follow(mut self, fleet: SharedFleet) {
-        let mut last = None;
-        loop {
-            let loaded = tokio::task::block_in_place(|| self.load());
-            let is_unfinished = loaded.as_ref().is_err_and(granary_runtime::pillar::is_unfinished);
-            let loaded = loaded.map_err(|error| format!("{error:#}"));
-            if !is_unfinished && last.as_ref() != Some(&loaded) {
-                self.log(&loaded);
-                fleet.lock().declare_control(loaded.clone());
-                last = Some(loaded);
-            }
-            self.watcher.changed().await;
-        }
-    }
+/// Keeps the fleet's control declaration equal to the pillar.
+pub async fn follow(source: Reloaded<Rendering>, fleet: SharedFleet) {
+    source
+        .follow(|loaded| {
+            log(&loaded);
+            fleet.lock().declare_control(loaded);
+        })
+        .await;
+}
 
-    fn log(&self, loaded: &Result<Rendering, String>) {
-        let pillar = self.path.display();
-        let rendering = match loaded {
-            Ok(rendering) => rendering,
-            Err(fault) => return error!("the control pillar keeps its last good state: {fault}"),
-        };
-        let refusals = rendering.units.iter().filter_map(|unit| unit.outcome.as_ref().err()).flatten();
-        rendering.faults.iter().chain(refusals).for_each(|fault| error!(%pillar, "refused: {fault}"));
-        rendering.units.iter().flat_map(|unit| &unit.warnings).for_each(|warning| warn!(%pillar, "{warning}"));
-        info!(%pillar, definitions = rendering.units.len(), "read the control pillar");
-    }
+fn log(loaded: &Result<Rendering, String>) {
+    let rendering = match loaded {
+        Ok(rendering) => rendering,
+        Err(fault) => return error!("the control pillar keeps its last good state: {fault}"),
+    };
+    let refusals = rendering.units.iter().filter_map(|unit| unit.outcome.as_ref().err()).flatten();
+    rendering.faults.iter().chain(refusals).for_each(|fault| error!("refused in the control pillar: {fault}"));
+    rendering.units.iter().flat_map(|unit| &unit.warnings).for_each(|warning| warn!("{warning}"));
+    info!(definitions = rendering.units.len(), "read the control pillar");
 }

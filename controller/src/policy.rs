@@ -1,11 +1,14 @@
 //! The policy file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 use granary_pillar::yaml;
 use granary_render::Policy;
 use granary_runtime::watch::read_finished;
+use tracing::{error, info};
+
+use crate::{fleet::SharedFleet, reload::Reloaded};
 
 /// Reads a policy that nobody is writing. [`granary_runtime::pillar::is_unfinished`] tells whether somebody was.
 pub fn load(path: &Path) -> anyhow::Result<Policy> {
@@ -15,4 +18,21 @@ pub fn load(path: &Path) -> anyhow::Result<Policy> {
         let faults: Vec<String> = faults.iter().map(ToString::to_string).collect();
         anyhow!("{}: {}", path.display(), faults.join("; "))
     })
+}
+
+pub fn source(path: PathBuf) -> anyhow::Result<Reloaded<Policy>> {
+    Reloaded::new(vec![path.clone()], move || load(&path))
+}
+
+/// Keeps the fleet's policy equal to the last good file.
+pub async fn follow(source: Reloaded<Policy>, fleet: SharedFleet) {
+    source
+        .follow(|loaded| {
+            match &loaded {
+                Ok(_) => info!("read the policy"),
+                Err(fault) => error!("the last good policy stays: {fault}"),
+            }
+            fleet.lock().set_policy(loaded);
+        })
+        .await;
 }

@@ -7,7 +7,7 @@ use granary_pillar::NodeName;
 use granary_runtime::{files, logging::LogOptions, process::shutdown, tls::Credentials};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{sync::mpsc, task::JoinSet};
-use tracing::{error, info};
+use tracing::info;
 
 use super::{
     RenderOptions,
@@ -80,11 +80,7 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let policy = self
-            .render
-            .policy
-            .map(|path| Reloaded::new(vec![path.clone()], move || policy::load(&path)))
-            .transpose()?;
+        let policy = self.render.policy.map(policy::source).transpose()?;
         let first_policy = policy.as_ref().map(Reloaded::load).transpose()?.unwrap_or_default();
         let api = Api::connect(self.kubeconfig.as_deref()).await?;
         let _lock = files::lock_state_dir(&self.state_dir)?;
@@ -95,7 +91,7 @@ impl Serve {
         files::write_private(&self.state_dir.join("ca.crt"), authority.pem().as_bytes())?;
 
         let instance = self.render.instance;
-        let control = self.pillar.map(|path| control::Source::new(path, self.node, instance.clone())).transpose()?;
+        let control = self.pillar.map(|path| control::source(path, self.node, instance.clone())).transpose()?;
         // With a last good state to keep, a broken control pillar must not stop the nodes' services too.
         if let Some(control) = control.as_ref().filter(|_| is_first_start) {
             control.load()?;
@@ -122,17 +118,10 @@ impl Serve {
         }
         tasks.spawn(sinks.files.clone().run());
         if let Some(policy) = policy {
-            let fleet = fleet.clone();
-            tasks.spawn(policy.follow(move |loaded| match loaded {
-                Ok(policy) => {
-                    fleet.lock().set_policy(policy);
-                    info!("read the policy");
-                }
-                Err(fault) => error!("the last good policy stays: {fault}"),
-            }));
+            tasks.spawn(policy::follow(policy, fleet.clone()));
         }
         if let Some(control) = control {
-            tasks.spawn(control.follow(fleet.clone()));
+            tasks.spawn(control::follow(control, fleet.clone()));
         }
         tasks.spawn(async move { reconciler::run(fleet, &store, progress).await });
         tasks.spawn(rpc::serve_socket(socket, routes.clone()));

@@ -5,18 +5,17 @@ use tracing::info;
 
 use super::Fleet;
 use crate::{
-    ledger::{self, Adoption, Entry},
-    sink::{Failure, Progress, Urgency},
+    ledger::{self, Adoption},
+    sink::Urgency,
 };
 
 impl Fleet {
     /// The objects that a definition wants and that something foreign is in the way of.
     pub fn adoptable(&self) -> Vec<(Owner, ObjectId)> {
-        let is_waiting = |entry: &&Entry| {
-            self.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Foreign(_))))
-        };
         let mut waiting = Vec::from_iter(self.books.iter().flat_map(|(owner, book)| {
-            ledger::entries(&book.ledger).filter(is_waiting).map(|entry| (owner.clone(), entry.manifest.id.clone()))
+            ledger::entries(&book.ledger)
+                .filter(|entry| self.sinks.is_foreign(entry))
+                .map(|entry| (owner.clone(), entry.manifest.id.clone()))
         }));
         waiting.sort();
         waiting

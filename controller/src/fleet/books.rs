@@ -126,7 +126,12 @@ impl Fleet {
     fn plan(&mut self, owner: &Owner, now: Timestamp) {
         let Some(book) = self.books.get(owner).filter(|_| !self.is_paused(owner)) else { return };
         let surroundings = View { owner, fleet: self, now };
-        let planner = Planner { surroundings: &surroundings, prune_delay: self.settings.prune_delay, now };
+        let planner = Planner {
+            surroundings: &surroundings,
+            prune_delay: self.settings.prune_delay,
+            started_at: self.started_at,
+            now,
+        };
         let plan = planner.plan(&book.ledger, book.declared.as_ref());
         self.reviews.extend(plan.review_at.map(|at| (at, owner.clone())));
         if plan.gives_up && *owner != Owner::Control {
@@ -180,8 +185,9 @@ impl Fleet {
         if self.is_unsaved(owner) {
             return;
         }
+        let is_paused = self.is_paused(owner);
         let Some(book) = self.books.get_mut(owner) else { return };
-        if !std::mem::replace(&mut book.is_handed_over, true) && !self.pauses.cover(owner) {
+        if !std::mem::replace(&mut book.is_handed_over, true) && !is_paused {
             self.sinks.follow(owner, &book.ledger, urgency);
         }
         let Owner::Node(key) = owner else { return };

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use super::Fleet;
 use crate::{
     ledger::{Ledger, Removal, Stage},
-    plan::{Losses, Obstacle},
+    plan::{Losses, Obstacle, survives},
     sink::Urgency,
 };
 
@@ -74,10 +74,9 @@ impl Fleet {
         for (owner, book) in &self.books {
             for (key, account) in &book.ledger {
                 let is_renamed = book.obstacles.get(key) == Some(&Obstacle::Removal);
-                let is_declared = |id: &ObjectId| book.manifests_of(key).any(|manifest| manifest.id == *id);
                 let entries = account.entries.iter().filter(|entry| match entry.stage {
                     Stage::Withdrawn { .. } => true,
-                    Stage::Current => is_renamed && !is_declared(&entry.manifest.id),
+                    Stage::Current => is_renamed && !survives(&entry.manifest, book.manifests_of(key)),
                     Stage::Replaced | Stage::Due => false,
                 });
                 leftovers.extend(entries.filter(|entry| entry.is_pruned()).map(|entry| Leftover {

@@ -73,6 +73,7 @@ pub struct Fleet {
     roster: Roster,
     /// Why the control pillar cannot be read, if so.
     control_problem: Option<String>,
+    policy_problem: Option<String>,
     /// The owners to plan for, by urgency.
     unplanned: [IndexSet<Owner>; 2],
     reviews: BTreeSet<(Timestamp, Owner)>,
@@ -81,6 +82,7 @@ pub struct Fleet {
     unsavable: BTreeMap<Key, String>,
     save_waiters: Vec<SaveWaiter>,
     sessions_started: u64,
+    started_at: Timestamp,
     wake: Arc<Notify>,
 }
 
@@ -100,12 +102,14 @@ impl Fleet {
             books: HashMap::new(),
             claims: Claims::default(),
             control_problem: None,
+            policy_problem: None,
             unplanned: Default::default(),
             reviews: BTreeSet::new(),
             unsaved: BTreeSet::new(),
             unsavable: BTreeMap::new(),
             save_waiters: Vec::new(),
             sessions_started: 0,
+            started_at: Timestamp::now(),
             wake: Arc::default(),
         }
     }
@@ -116,8 +120,11 @@ impl Fleet {
     }
 
     /// Judges every node anew. What the policy now refuses keeps running as it is.
-    pub fn set_policy(&mut self, policy: Policy) {
-        if self.policy != policy {
+    pub fn set_policy(&mut self, loaded: Result<Policy, String>) {
+        self.policy_problem = loaded.as_ref().err().cloned();
+        if let Ok(policy) = loaded
+            && self.policy != policy
+        {
             self.policy = policy;
             self.rerender(self.nodes.keys().cloned().collect());
         }

@@ -19,7 +19,7 @@ pub struct Pauses {
 }
 
 impl Pauses {
-    pub fn cover(&self, owner: &Owner) -> bool {
+    fn cover(&self, owner: &Owner) -> bool {
         self.everything != matches!(owner, Owner::Node(key) if self.except.contains(key))
     }
 
@@ -31,7 +31,8 @@ impl Pauses {
 
 impl Fleet {
     pub fn is_paused(&self, owner: &Owner) -> bool {
-        self.pauses.cover(owner)
+        // Forgetting a node is an order to remove what it has.
+        self.pauses.cover(owner) && !matches!(owner, Owner::Node(key) if !self.nodes.contains_key(key))
     }
 
     /// Pauses or resumes the nodes of a target, or without one, everything. Returns the nodes' names.

@@ -32,6 +32,10 @@ impl Surroundings for View<'_> {
         self.fleet.sinks.progress(entry).all(|progress| progress == Progress::Done)
     }
 
+    fn is_foreign(&self, entry: &Entry) -> bool {
+        self.fleet.sinks.is_foreign(entry)
+    }
+
     fn awaits_allocation(&self, entry: &Entry) -> bool {
         self.fleet.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
     }

@@ -18,7 +18,7 @@ use std::{
 use claims::Holders;
 use granary_render::{Kind, Manifest, ObjectId, Owner, Quota, Rendering, Unit};
 use jiff::Timestamp;
-pub use removal::Losses;
+pub use removal::{Losses, survives};
 
 use crate::{
     ledger::{Account, Claim, Entry, Ledger, Removal, Stage},
@@ -31,6 +31,8 @@ pub trait Surroundings {
     fn rival(&self, claim: &Claim) -> Option<&Owner>;
     /// Whether the sinks have carried the entry out: put it in place or, if it is due, removed it.
     fn is_done(&self, entry: &Entry) -> bool;
+    /// Whether the cluster has been asked, and has an object in the entry's way.
+    fn is_foreign(&self, entry: &Entry) -> bool;
     /// Whether the entry is valid and lacks only an address or port that another object holds.
     fn awaits_allocation(&self, entry: &Entry) -> bool;
     /// How the entry's pods are doing, if the cluster has this very version of it.
@@ -71,6 +73,8 @@ pub struct Plan {
 pub struct Planner<'a, S> {
     pub surroundings: &'a S,
     pub prune_delay: Duration,
+    /// When the controller started. Before that, no node could say that a service has returned.
+    pub started_at: Timestamp,
     pub now: Timestamp,
 }
 
@@ -78,15 +82,16 @@ pub struct Planner<'a, S> {
 struct Declared<'a> {
     units: HashMap<&'a str, &'a Unit>,
     /// A slip of indentation hides one service inside another, so only a valid whole withdraws anything.
+    /// A refused newcomer may be a service that is gone under its old key.
     is_whole: bool,
 }
 
 impl<'a> Declared<'a> {
-    fn new(rendering: Option<&'a Rendering>) -> Self {
+    fn new(rendering: Option<&'a Rendering>, ledger: &Ledger) -> Self {
         let units = rendering.iter().flat_map(|rendering| &rendering.units);
         Self {
             is_whole: rendering.is_some_and(|rendering| rendering.faults.is_empty())
-                && units.clone().all(|unit| unit.outcome.is_ok() || unit.is_denied),
+                && units.clone().all(|unit| unit.outcome.is_ok() || (unit.is_denied && ledger.contains_key(&unit.key))),
             units: units.map(|unit| (unit.key.as_str(), unit)).collect(),
         }
     }
@@ -96,10 +101,10 @@ impl<S: Surroundings> Planner<'_, S> {
     /// `rendering` is `None` while the owner has declared nothing, which is not the same as declaring no services.
     pub fn plan(&self, ledger: &Ledger, rendering: Option<&Rendering>) -> Plan {
         let mut plan = Plan { ledger: ledger.clone(), ..Plan::default() };
-        let declared = Declared::new(rendering);
+        let declared = Declared::new(rendering, ledger);
         self.weigh_losses(&mut plan, &declared);
         self.take_in(&mut plan, rendering.map_or(&[], |rendering| &rendering.units), &declared);
-        self.withdraw(&mut plan.ledger, &declared);
+        self.withdraw(&mut plan, &declared);
         for (key, account) in &mut plan.ledger {
             for job in account.entries.iter_mut().filter(|entry| entry.manifest.id.kind == Kind::Job) {
                 job.has_run |= self.surroundings.rollout(job).is_some_and(|rollout| rollout.is_finished);
@@ -137,7 +142,10 @@ impl<S: Surroundings> Planner<'_, S> {
                     account.restarting = account.restarting.take().or(restarts);
                 }
                 Err(obstacle) => {
-                    plan.ledger.get_mut(&unit.key).into_iter().for_each(removal::reprieve);
+                    let objects = manifests.iter().map(|manifest| Claim::Object(manifest.id.clone()));
+                    for key in objects.filter_map(|claim| holders.get(&claim)).chain([&unit.key]) {
+                        plan.ledger.get_mut(key).into_iter().for_each(removal::reprieve);
+                    }
                     plan.obstacles.insert(unit.key.clone(), obstacle);
                 }
             }
@@ -167,7 +175,7 @@ impl<S: Surroundings> Planner<'_, S> {
     ) -> Result<Option<String>, Obstacle> {
         self.check_claims(unit, manifests, holders, declared)?;
         let held = ledger.get(&unit.key).filter(|account| account.removal == Removal::Held);
-        if held.is_some_and(|account| removal::is_renamed(account, manifests)) {
+        if held.is_some_and(|account| removal::would_lose_at_once(account, manifests)) {
             return Err(Obstacle::Removal);
         }
         self.take_turn(ledger, unit, manifests, holders)

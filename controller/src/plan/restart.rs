@@ -40,12 +40,14 @@ impl<S: Surroundings> Planner<'_, S> {
 
     /// Grants the adoptions that an operator has asked for, all of one definition together.
     pub(super) fn adopt(&self, account: &mut Account) -> Result<(), Obstacle> {
-        let is_disruptive = |entry: &Entry| {
-            entry.adoption == Adoption::Asked
-                && keeps_pods_running(&entry.manifest)
-                && self.surroundings.is_serving(&entry.manifest.id)
-        };
-        if account.restarting.is_none() && account.current().any(is_disruptive) {
+        let asked = || account.current().filter(|entry| entry.adoption == Adoption::Asked);
+        // After a restart, what is in the way is not known at once.
+        if !asked().all(|entry| self.surroundings.is_foreign(entry) || self.surroundings.is_done(entry)) {
+            return Ok(());
+        }
+        let is_serving =
+            |entry: &Entry| keeps_pods_running(&entry.manifest) && self.surroundings.is_serving(&entry.manifest.id);
+        if account.restarting.is_none() && asked().any(is_serving) {
             account.restarting = Some(self.turn_for(&account.service)?);
         }
         for entry in &mut account.entries {

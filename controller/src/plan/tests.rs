@@ -11,6 +11,7 @@ const DELAY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 struct World {
     ledger: Ledger,
+    started_at: Timestamp,
     now: Timestamp,
     is_done: bool,
     is_ready: bool,
@@ -25,6 +26,10 @@ impl Surroundings for World {
 
     fn is_done(&self, _: &Entry) -> bool {
         self.is_done
+    }
+
+    fn is_foreign(&self, _: &Entry) -> bool {
+        false
     }
 
     fn awaits_allocation(&self, _: &Entry) -> bool {
@@ -68,8 +73,8 @@ impl World {
         roster.insert(&node);
         let (context, grain) = (Context { instance: "test" }, yaml::parse(kubernetes).unwrap());
         let rendering = granary_render::node(&context, &Policy::default(), &roster, &node, &grain);
-        let plan =
-            Planner { surroundings: self, prune_delay: DELAY, now: self.now }.plan(&self.ledger, Some(&rendering));
+        let plan = Planner { surroundings: self, prune_delay: DELAY, started_at: self.started_at, now: self.now }
+            .plan(&self.ledger, Some(&rendering));
         self.ledger = plan.ledger;
         plan.obstacles.into_values().collect()
     }
@@ -164,4 +169,37 @@ fn a_held_removal_outlasts_the_brake_until_it_is_confirmed() {
         world.declare(grain);
         assert_eq!(world.stages()[0], ("web-n1", Stage::Due), "{grain}");
     }
+}
+
+#[test]
+fn a_definition_that_moves_to_another_key_stays_until_it_can_come_in() {
+    for changes in ["service: web", "service: www, namespace: defualt"] {
+        let mut world = World { is_crowded: true, ..World::running(&service("web", "1")) };
+        world.declare(&format!("services: {{moved: {{{changes}, container: {{main: {{image: b}}}}}}}}"));
+        assert_eq!(world.stages(), [("web-n1", Stage::Current)], "{changes}");
+    }
+}
+
+#[test]
+fn scaling_to_nothing_is_held_like_a_removal() {
+    let mut world = World { is_braked: true, ..World::running(&service("web", "1")) };
+    assert_eq!(world.declare(&service("web, replicas: 0", "1")), [Obstacle::Removal]);
+}
+
+#[test]
+fn a_confirmed_rename_does_not_confirm_a_withdrawal() {
+    let mut world = World { is_braked: true, is_crowded: true, ..World::running(&service("web", "1")) };
+    world.ledger.get_mut("local").unwrap().removal = Removal::Confirmed;
+    world.declare(&service("www", "1"));
+    world.declare("{}");
+    assert_eq!(world.ledger["local"].removal, Removal::Held);
+}
+
+#[test]
+fn the_prune_delay_starts_over_with_the_controller() {
+    let mut world = World::running(&service("web", "1"));
+    world.declare("{}");
+    (world.started_at, world.now) = (world.now + DELAY * 2, world.now + DELAY * 2);
+    world.declare("{}");
+    assert!(matches!(world.stages()[..], [(_, Stage::Withdrawn { .. })]));
 }

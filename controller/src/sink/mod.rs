@@ -49,6 +49,11 @@ impl Sinks {
         self.cluster.as_ref()?.rollout(&entry.manifest)
     }
 
+    /// Whether an object that Granary did not make is in an entry's way.
+    pub fn is_foreign(&self, entry: &Entry) -> bool {
+        self.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Foreign(_))))
+    }
+
     /// How far each sink that an entry goes to has come with it.
     pub fn progress(&self, entry: &Entry) -> impl Iterator<Item = Progress> + use<> {
         let want = Want::of(entry);

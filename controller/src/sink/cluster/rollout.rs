@@ -19,7 +19,7 @@ pub struct Rollout {
 impl Rollout {
     /// Whether restarting the workload would take something away. A broken one has nothing to lose.
     pub fn is_serving(&self) -> bool {
-        self.ready > 0 && self.ready >= self.wanted && self.fault.is_none()
+        self.ready > 0 && self.fault.is_none()
     }
 
     pub fn of(kind: Kind, object: &Value) -> Self {
