@@ -37,19 +37,24 @@ impl Size {
     }
 }
 
-/// What has been copied so far.
-#[derive(Default)]
+/// What may still be copied.
+#[derive(Clone, Copy)]
 pub struct Budget {
-    nodes: usize,
-    bytes: usize,
+    pub nodes: usize,
+    pub bytes: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Budget { nodes: MAX_EXPANDED_NODES, bytes: MAX_EXPANDED_BYTES }
+    }
 }
 
 impl Budget {
-    /// Counts a copy, and says whether it is still within the limits.
+    /// Pays for a copy, if there is enough left.
     #[must_use]
     pub fn spend(&mut self, size: Size) -> bool {
-        self.nodes += size.nodes;
-        self.bytes += size.bytes;
-        self.nodes <= MAX_EXPANDED_NODES && self.bytes <= MAX_EXPANDED_BYTES
+        let left = self.nodes.checked_sub(size.nodes).zip(self.bytes.checked_sub(size.bytes));
+        left.map(|(nodes, bytes)| *self = Budget { nodes, bytes }).is_some()
     }
 }

@@ -3,11 +3,18 @@
 //! A file that is cut off mid-write often ends in a key without a value. That is always an
 //! error here, never "nothing to run", which has to be written as `{}`.
 
-use crate::budget::Size;
+use crate::budget::{Budget, Size};
 use crate::{Map, NodeName, Pillar, PillarError, Value, yaml};
 
 /// The largest grain, with its aliases expanded. A real one has a few kilobytes.
 pub const MAX_BYTES: usize = 1 << 20;
+
+/// The most values in a grain. Each can take 300 bytes of the controller's memory, for 2 bytes of text.
+/// Ordinary YAML reaches [`MAX_BYTES`] first.
+pub const MAX_VALUES: usize = 150_000;
+
+/// An anchor counts as a copy too, hence twice the bytes.
+const ALIAS_BUDGET: Budget = Budget { nodes: MAX_VALUES, bytes: 2 * MAX_BYTES };
 
 const POOL_SERVICES: &str = "kubernetes:pool:service";
 
@@ -39,8 +46,8 @@ pub enum GrainError {
         /// What is there instead.
         found: &'static str,
     },
-    /// Past [`MAX_BYTES`].
-    #[error("the grain is larger than the limit of {} MiB; move bulky data out of it", MAX_BYTES >> 20)]
+    /// Past [`MAX_BYTES`] or [`MAX_VALUES`].
+    #[error("the grain is larger than the limit of {} MiB or {MAX_VALUES} values; move bulky data out of it", MAX_BYTES >> 20)]
     TooLarge,
 }
 
@@ -65,14 +72,22 @@ pub fn from_pillar(pillar: &Pillar) -> Result<Value, GrainError> {
         }
     }
     let grain = Map::from([("kubernetes".into(), kubernetes.into())]).into();
-    check_size(yaml::to_string(&grain).len())?;
+    to_text(&grain)?;
     Ok(grain)
+}
+
+/// A grain as it is written and sent: in block style, without comments or aliases.
+pub fn to_text(grain: &Value) -> Result<String, GrainError> {
+    // The top map is no value of its own.
+    yaml::to_string_within(grain, MAX_BYTES)
+        .filter(|_| Size::of(grain).nodes - 1 <= MAX_VALUES)
+        .ok_or(GrainError::TooLarge)
 }
 
 /// Parses a grain file and checks its outline. The definitions in it are the renderer's to judge.
 pub fn parse(text: &str) -> Result<Value, GrainError> {
     check_size(text.len())?;
-    let grain = yaml::parse(text)?;
+    let grain = yaml::parse_within(text, ALIAS_BUDGET, MAX_VALUES)?;
     if grain == Value::Null {
         return Err(GrainError::Empty);
     }

@@ -11,9 +11,11 @@ use std::io::{self, Read};
 use std::path::Path;
 
 pub use emit::to_string;
+pub(crate) use emit::to_string_within;
 pub use error::{Error, Fault};
 
 use crate::Value;
+use crate::budget::Budget;
 
 /// The largest document: room for a control pillar of tens of thousands of services.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -30,12 +32,17 @@ pub const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 /// Parses one document. An empty one is [`Value::Null`].
 pub fn parse(text: &str) -> Result<Value, Error> {
+    parse_within(text, Budget::default(), usize::MAX)
+}
+
+/// Like [`parse`], with another bound on what aliases may copy, and one on all values.
+pub(crate) fn parse_within(text: &str, budget: Budget, max_values: usize) -> Result<Value, Error> {
     check_size(text.len())?;
     // UTF-16 without a byte order mark can be valid UTF-8, but is full of NULs.
     if let Some(offset) = text.find('\0') {
         return Err(encoding_error(text.as_bytes(), offset));
     }
-    load::document(text.strip_prefix('\u{feff}').unwrap_or(text))
+    load::document(text.strip_prefix('\u{feff}').unwrap_or(text), budget, max_values)
 }
 
 /// Parses the content of a file, which must be UTF-8.

@@ -57,6 +57,16 @@ fn the_size_limit_holds_for_files_aliases_and_pillars() {
 }
 
 #[test]
+fn the_limit_on_values_is_the_same_for_reading_and_writing() {
+    let with_values = |count: usize| format!("a: [{}]", "x,".repeat(count - 1));
+    assert!(grain::to_text(&grain::parse(&with_values(grain::MAX_VALUES)).unwrap()).is_ok());
+    let one_more = with_values(grain::MAX_VALUES + 1);
+    for refusal in [grain::parse(&one_more).unwrap_err(), grain::to_text(&tree(&one_more)).unwrap_err()] {
+        assert!(refusal.to_string().contains("150000 values"), "{refusal}");
+    }
+}
+
+#[test]
 fn a_grain_overrides_facts_but_not_the_id() {
     let facts = tree("{id: host, os: Debian, ipv4: [a]}");
     let merged = grain::merge(&"cmp01".parse().unwrap(), facts, tree("{id: ctl01, ipv4: [b]}"));

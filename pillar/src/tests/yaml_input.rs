@@ -84,7 +84,7 @@ fn aliases_are_bounded_in_values_and_in_bytes() {
         format!("- &a0 '{seed}'\n{}", (0..levels).map(double).collect::<String>())
     };
     for text in [doubling(40, ""), doubling(10, &"x".repeat(100_000))] {
-        assert!(matches!(yaml::parse(&text).unwrap_err().fault(), Fault::TooManyAliases));
+        assert!(matches!(yaml::parse(&text).unwrap_err().fault(), Fault::TooManyAliases { .. }));
     }
 }
 

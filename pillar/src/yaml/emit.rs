@@ -13,17 +13,27 @@ const RESERVED_WORDS: [&str; 12] =
 /// and Salt reads the same types.
 pub fn to_string(value: &Value) -> String {
     let mut out = String::new();
-    write_value(&mut out, value, 0);
+    write_value(&mut out, value, 0, usize::MAX);
     out
 }
 
-/// Writes whole lines, of which the first is already indented.
-fn write_value(out: &mut String, value: &Value, indent: usize) {
+/// Like [`to_string`], but gives up past `limit` bytes: indentation can make the text 60 times its source.
+pub fn to_string_within(value: &Value, limit: usize) -> Option<String> {
+    let mut out = String::new();
+    write_value(&mut out, value, 0, limit);
+    (out.len() <= limit).then_some(out)
+}
+
+/// Writes whole lines, of which the first is already indented, and stops once `out` is past `limit`.
+fn write_value(out: &mut String, value: &Value, indent: usize, limit: usize) {
     match value {
         Value::Map(map) if !map.is_empty() => {
             for (key, value) in map.iter() {
                 start_line(out, indent);
-                write_entry(out, key, value, indent);
+                write_entry(out, key, value, indent, limit);
+                if out.len() > limit {
+                    break;
+                }
             }
             return;
         }
@@ -31,7 +41,10 @@ fn write_value(out: &mut String, value: &Value, indent: usize) {
             for item in items {
                 start_line(out, indent);
                 out.push_str("- ");
-                write_value(out, item, indent + 2);
+                write_value(out, item, indent + 2, limit);
+                if out.len() > limit {
+                    break;
+                }
             }
             return;
         }
@@ -44,7 +57,7 @@ fn write_value(out: &mut String, value: &Value, indent: usize) {
     out.push('\n');
 }
 
-fn write_entry(out: &mut String, key: &str, value: &Value, indent: usize) {
+fn write_entry(out: &mut String, key: &str, value: &Value, indent: usize, limit: usize) {
     let start = out.len();
     write_text(out, key);
     if out.len() - start > MAX_SIMPLE_KEY_BYTES {
@@ -58,7 +71,7 @@ fn write_entry(out: &mut String, key: &str, value: &Value, indent: usize) {
         _ => (": ", indent),
     };
     out.push_str(separator);
-    write_value(out, value, indent);
+    write_value(out, value, indent, limit);
 }
 
 /// Indents, unless a list's dash has begun the line.

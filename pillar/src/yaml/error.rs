@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use super::{MAX_BYTES, MAX_DEPTH, MAX_EXPANDED_BYTES, MAX_EXPANDED_NODES};
+use super::{MAX_BYTES, MAX_DEPTH};
 
 /// A [`Fault`], with its file and line where they are known.
 #[derive(Debug)]
@@ -55,12 +55,17 @@ pub enum Fault {
     /// Past [`MAX_DEPTH`].
     #[error("nested deeper than the limit of {MAX_DEPTH} levels; flatten it")]
     TooDeep,
-    /// Past [`MAX_EXPANDED_NODES`] or [`MAX_EXPANDED_BYTES`].
-    #[error(
-        "aliases expand past the limit of {MAX_EXPANDED_NODES} values or {} MiB; use fewer",
-        MAX_EXPANDED_BYTES >> 20
-    )]
-    TooManyAliases,
+    /// More values than this kind of document may hold.
+    #[error("more than the limit of {0} values, with aliases expanded; move bulky data out")]
+    TooManyValues(usize),
+    /// Aliases copy more than this kind of document may.
+    #[error("aliases expand past the limit of {values} values or {} MiB; use fewer", bytes >> 20)]
+    TooManyAliases {
+        /// How many values they may copy.
+        values: usize,
+        /// How much text.
+        bytes: usize,
+    },
 }
 
 impl Error {

@@ -10,7 +10,7 @@ use super::{Error, Fault, MAX_DEPTH};
 use crate::budget::{Budget, Size};
 use crate::{Map, Value, scalar};
 
-pub fn document(text: &str) -> Result<Value, Error> {
+pub fn document(text: &str, budget: Budget, max_values: usize) -> Result<Value, Error> {
     let mut options = Options::default();
     options.emit_comments = false;
     // As in PyYAML, a block scalar gains no line feed that the file lacks.
@@ -21,7 +21,10 @@ pub fn document(text: &str) -> Result<Value, Error> {
         line: 1,
         tab_indented: tab_indented_lines(text),
         anchors: HashMap::new(),
-        budget: Budget::default(),
+        limit: budget,
+        budget,
+        values: 0,
+        max_values,
     };
     let mut root = None;
     while let Some(event) = loader.next()? {
@@ -43,7 +46,11 @@ struct Loader<'a> {
     line: usize,
     tab_indented: Vec<usize>,
     anchors: HashMap<usize, (Value, Size)>,
+    limit: Budget,
     budget: Budget,
+    /// How many values are in memory, copies included.
+    values: usize,
+    max_values: usize,
 }
 
 impl<'a> Loader<'a> {
@@ -85,6 +92,7 @@ impl<'a> Loader<'a> {
             if event.scalar().is_none_or(|(text, _)| !text.contains('\t')) {
                 self.check_indent(style)?;
             }
+            self.count(1)?;
             items.push(self.node(event, depth)?);
         }
         items.shrink_to_fit();
@@ -106,6 +114,7 @@ impl<'a> Loader<'a> {
             let key = spelling.or_else(|| key.as_text().map(Into::into));
             let key = key.ok_or_else(|| Error::at(line, Fault::ComplexKey))?;
             let Some(event) = self.next()? else { break };
+            self.count(1)?;
             let value = self.node(event, depth)?;
             if is_merge {
                 inherit(&mut inherited, value).map_err(|fault| Error::at(line, fault))?;
@@ -114,6 +123,7 @@ impl<'a> Loader<'a> {
             }
         }
         if inherited.is_empty() {
+            own.shrink_to_fit();
             return Ok(own.into());
         }
         inherited.extend(own);
@@ -141,7 +151,16 @@ impl<'a> Loader<'a> {
     }
 
     fn spend(&mut self, size: Size) -> Result<(), Error> {
-        if self.budget.spend(size) { Ok(()) } else { Err(self.error(Fault::TooManyAliases)) }
+        let Budget { nodes: values, bytes } = self.limit;
+        if !self.budget.spend(size) {
+            return Err(self.error(Fault::TooManyAliases { values, bytes }));
+        }
+        self.count(size.nodes)
+    }
+
+    fn count(&mut self, values: usize) -> Result<(), Error> {
+        self.values += values;
+        if self.values > self.max_values { Err(self.error(Fault::TooManyValues(self.max_values))) } else { Ok(()) }
     }
 
     fn error(&self, fault: Fault) -> Error {
