@@ -12,7 +12,7 @@ use granary_proto::{JoinRequest, RenewRequest, enrolment_client::EnrolmentClient
 use granary_runtime::{
     backoff,
     output::printable,
-    tls::{self, Credentials},
+    tls::{self, Credentials, Validity},
     token::JoinToken,
     watch::read_finished,
 };
@@ -198,19 +198,21 @@ impl Connection {
                 Code::AlreadyExists => Failure::Duplicate(explain(&status)),
                 _ => classify(explain(&status), &identity),
             }),
-            until = renewal => {
-                let left = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or(Duration::MAX);
-                self.earliest_renewal = Instant::now() + CLOCK_CHECK.min(left / 2);
+            Validity { from, until } = renewal => {
+                self.earliest_renewal = Instant::now() + CLOCK_CHECK.min(until.duration_since(from).unsigned_abs() / 3);
                 Ok(())
             }
         }
     }
 }
 
-/// Returns the end of the new certificate's life, once it is stored.
-async fn renew_at_half_life(channel: Channel, identity: &Identity, file: &mut IdentityFile) -> Timestamp {
-    let due = identity.credentials.validity().map_or(Timestamp::MIN, |validity| validity.half_life());
-    while let Ok(left) = Duration::try_from(due.duration_since(Timestamp::now())) {
+/// Returns the new certificate's life, once it is stored.
+async fn renew_at_half_life(channel: Channel, identity: &Identity, file: &mut IdentityFile) -> Validity {
+    // A clock that is before the certificate's start has gone back, and cannot tell how much life is left.
+    while let Ok(validity) = identity.credentials.validity()
+        && validity.from <= Timestamp::now()
+        && let Ok(left) = Duration::try_from(validity.half_life().duration_since(Timestamp::now()))
+    {
         sleep(left.min(CLOCK_CHECK)).await;
     }
     let mut client = EnrolmentClient::new(channel);
@@ -219,13 +221,13 @@ async fn renew_at_half_life(channel: Channel, identity: &Identity, file: &mut Id
         let renewal = async {
             let mut renewed = identity.clone();
             renewed.credentials.certificate = call(client.renew(RenewRequest {})).await?.certificate;
-            let until = renewed.credentials.validity()?.until;
-            file.replace(renewed).map(|()| until)
+            let validity = renewed.credentials.validity()?;
+            file.replace(renewed).map(|()| validity)
         };
         match renewal.await {
-            Ok(until) => {
-                info!(%until, "renewed the certificate");
-                return until;
+            Ok(validity) => {
+                info!(until = %validity.until, "renewed the certificate");
+                return validity;
             }
             Err(error) => {
                 warn!("cannot renew the certificate: {}", printable(&format!("{error:#}")))
@@ -257,6 +259,10 @@ async fn call<T>(call: impl Future<Output = Result<tonic::Response<T>, Status>>)
 /// The controller's own words, or for a transport error its root cause.
 fn explain(status: &Status) -> anyhow::Error {
     match anyhow::Chain::new(status).skip(1).last() {
+        // rustls adds a link to its manual, which tells an operator nothing.
+        Some(cause) if cause.to_string().contains("close_notify") => {
+            anyhow!("the controller's end of the connection closed")
+        }
         Some(cause) => anyhow!("the connection broke: {cause}"),
         None if status.message().is_empty() => anyhow!("{}", status.code()),
         None => anyhow!("{}", status.message()),

@@ -20,8 +20,13 @@ pub fn create_private_dir(path: &Path) -> anyhow::Result<()> {
         .with_context(|| format!("cannot create the folder {}", path.display()))
 }
 
-/// Replaces a file in one step, durably, with mode 0600.
+/// Replaces a file in one step, durably, with mode 0600, unless it is just so already.
 pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    let is_private =
+        path.symlink_metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o777 == 0o600);
+    if is_private && std::fs::read(path).is_ok_and(|found| found == content) {
+        return Ok(());
+    }
     let write = || -> io::Result<()> {
         let mut file = AtomicWriteFile::options().preserve_mode(false).mode(0o600).open(path)?;
         file.write_all(content)?;

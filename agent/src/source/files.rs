@@ -1,11 +1,13 @@
 //! One pass from the pillar, through the grain file, to a snapshot.
 
 use std::{
+    fs::{self, File},
     io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
     path::{self, Path, PathBuf},
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use granary_pillar::{
     Map, NodeName, Pillar, Value,
     grain::{self, GrainError, MAX_BYTES},
@@ -85,23 +87,21 @@ impl Files {
 
     fn update_grain_file(&self, wanted: &Value, pillar: &Path) -> anyhow::Result<()> {
         let mut grains = existing_grains(&self.grain_file)?;
-        let before = yaml::to_string(&grains.clone().into());
+        let before = grain::to_text(&grains.clone().into()).ok();
         grains.extend(wanted.as_map().cloned().unwrap_or_default());
         let has_other_grains = grains.len() > 1;
-        let text = yaml::to_string(&grains.into());
-        if text == before {
+        let text = grain::to_text(&grains.into()).with_context(|| pillar.display().to_string())?;
+        if before.as_ref() == Some(&text) {
             return Ok(());
         }
-        check_size(&text).with_context(|| pillar.display().to_string())?;
 
         let folder = self.grain_file.parent().context("--grain-file must name a file")?;
         create_private_dir(folder)?;
         if has_other_grains {
             write_private(&self.grain_file, text.as_bytes())?;
         } else {
-            // Only the error's kind is kept: the temporary name would make each failure a new problem.
             replace_unsynced(folder, &self.grain_file, &text)
-                .map_err(|error| anyhow!("cannot write {}: {}", self.grain_file.display(), error.kind()))?;
+                .with_context(|| format!("cannot write {}", self.grain_file.display()))?;
         }
         info!(file = ?self.grain_file, "wrote the grain file");
         Ok(())
@@ -118,10 +118,8 @@ pub fn grain_of(pillar: &Pillar, path: &Path) -> anyhow::Result<Value> {
 
 /// The grain as it is sent: checked, and without comments or aliases.
 pub fn read_grain(path: &Path) -> anyhow::Result<String> {
-    let grain = grain::parse(&read_finished(path, MAX_BYTES)?).with_context(|| path.display().to_string())?;
-    let text = yaml::to_string(&grain);
-    check_size(&text).with_context(|| path.display().to_string())?;
-    Ok(text)
+    let grain = grain::parse(&read_finished(path, MAX_BYTES)?);
+    grain.and_then(|grain| grain::to_text(&grain)).with_context(|| path.display().to_string())
 }
 
 /// What the grain file holds now. A broken one may be someone's only copy of other grains, so it is an error.
@@ -141,11 +139,9 @@ fn existing_grains(path: &Path) -> anyhow::Result<Map> {
 
 /// Atomic and mode 0600, but without waiting for the disk: the pillar gives it all again after a power cut.
 fn replace_unsynced(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.into_temp_path().persist(path)?)
-}
-
-fn check_size(text: &str) -> Result<(), GrainError> {
-    if text.len() > MAX_BYTES { Err(GrainError::TooLarge) } else { Ok(()) }
+    // With a fixed name, what a crash leaves behind goes at the next write.
+    let draft = folder.join(format!(".{}.draft", path.file_name().unwrap_or_default().display()));
+    fs::remove_file(&draft).ok();
+    File::options().write(true).create_new(true).mode(0o600).open(&draft)?.write_all(text.as_bytes())?;
+    fs::rename(draft, path)
 }
