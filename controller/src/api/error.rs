@@ -40,7 +40,7 @@ impl From<kube::Error> for ApiError {
 }
 
 impl From<Status> for ApiError {
-    fn from(Status { code, message, details, .. }: Status) -> Self {
+    fn from(Status { code, reason, message, details, .. }: Status) -> Self {
         let causes = details.map(|details| details.causes).unwrap_or_default();
         match code {
             409 => Self::Stale,
@@ -49,6 +49,8 @@ impl From<Status> for ApiError {
             500 if message.starts_with("failed to create typed patch object") => {
                 Self::Refused { code, message, causes }
             }
+            // A load balancer's "not found" must not pass for the object being gone.
+            404 if reason != "NotFound" => Self::Unavailable("something else answers 404 in its place".into()),
             401 | 408 | 429 | 500.. => Self::Unavailable(message),
             _ => {
                 let message = causes.iter().fold(message, |message, cause| match dumped_value(&cause.message) {
@@ -79,5 +81,17 @@ pub(super) fn without_excerpt(error: KubeconfigError) -> anyhow::Error {
     match error {
         KubeconfigError::ReadConfig(cause, _) => cause.into(),
         _ => anyhow::anyhow!("it is not a valid kubeconfig: check it with `kubectl config view`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_api_servers_own_404_says_that_an_object_is_gone() {
+        let answer = |reason| ApiError::from(Status::failure("not found", reason).with_code(404));
+        assert!(matches!(answer("NotFound"), ApiError::Refused { code: 404, .. }));
+        assert!(matches!(answer("Failed to parse error data"), ApiError::Unavailable(_)));
     }
 }

@@ -24,7 +24,9 @@ use serde_json::{Value, json};
 /// The name under which the API server records the fields that Granary sets.
 const FIELD_MANAGER: &str = "granary";
 /// kube sets no deadline. This one outlasts a chain of slow admission webhooks, which get 10 s each by default.
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const DEADLINE: Duration = Duration::from_secs(30);
+/// The shortest `Retry-After` that the API server sends. kube does not pass the header on.
+const REST: Duration = Duration::from_secs(1);
 
 /// Where an object is in the API.
 #[derive(Clone, Debug)]
@@ -128,9 +130,14 @@ impl Api {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Value, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
-        let text = tokio::time::timeout(DEADLINE, self.client.request_text(request))
+        let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request))
             .await
-            .map_err(|_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())))??;
+            .map_err(|_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())))?;
+        // Resting here keeps the caller's place taken, so the rate falls however many objects wait.
+        if matches!(&answer, Err(kube::Error::Api(status)) if status.code == 429) {
+            tokio::time::sleep(REST).await;
+        }
+        let text = answer?;
         serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
     }
 }

@@ -17,6 +17,8 @@ use super::{
 const CONCURRENCY: usize = 2;
 /// The safety net under the watch, for a folder that was replaced or mounted over. It only reads.
 const RESCAN: Duration = Duration::from_secs(300);
+/// How soon a folder that cannot be opened is tried again, to be watched.
+const REOPEN: Duration = Duration::from_secs(1);
 
 pub struct Files {
     pub(super) work: Arc<Worklist<String>>,
@@ -61,6 +63,13 @@ impl Files {
     async fn guard(&self) {
         loop {
             let reshaped = Arc::new(tokio::sync::Notify::new());
+            if self.folder.open().is_err() {
+                // Each file's owner is to learn of it, and its retries will mend the folder.
+                self.work.recheck_where(|_| true);
+            }
+            while self.folder.open().is_err() {
+                tokio::time::sleep(REOPEN).await;
+            }
             let watcher = self.watch(reshaped.clone()).inspect_err(|error| warn!("{error:#}"));
             self.work.recheck_where(|_| true);
             tokio::time::timeout(RESCAN, reshaped.notified()).await.ok();
@@ -72,7 +81,6 @@ impl Files {
 
     fn watch(&self, reshaped: Arc<tokio::sync::Notify>) -> anyhow::Result<RecommendedWatcher> {
         let cannot_watch = || format!("cannot watch {} for changes by others", self.folder.root().display());
-        self.folder.open().with_context(cannot_watch)?;
         let root = self.folder.root().canonicalize().with_context(cannot_watch)?;
         let (work, folders, prefix) = (self.work.clone(), self.subfolders.clone(), root.clone());
         let on_event = move |event: notify::Result<Event>| {

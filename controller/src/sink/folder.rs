@@ -1,6 +1,7 @@
 //! The manifest folder. Nothing outside it can be reached, through symlinks either.
 
 use std::{
+    collections::HashSet,
     fs::DirBuilder,
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::DirBuilderExt as _,
@@ -10,6 +11,7 @@ use std::{
 use cap_std::fs::{Dir, DirBuilderExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use cap_tempfile::TempFile;
 use granary_render::{Manifest, file_instance};
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 
 /// Manifests hold environment values, so others may not read them.
@@ -29,11 +31,13 @@ pub enum FolderError {
 pub struct Folder {
     root: PathBuf,
     instance: String,
+    /// The subfolders that have been cleared of what a crash left.
+    swept: Mutex<HashSet<String>>,
 }
 
 impl Folder {
     pub fn new(root: PathBuf, instance: String) -> Self {
-        Self { root, instance }
+        Self { root, instance, swept: Mutex::default() }
     }
 
     pub fn root(&self) -> &Path {
@@ -47,6 +51,7 @@ impl Folder {
         let failed = |source| FolderError::Write { path: self.root.join(path), source };
         let text = manifest.file_text(&self.instance);
         let root = self.open().map_err(failed)?;
+        self.sweep(&root, split(path).0);
         match read(&root, path, text.len()).map_err(failed)? {
             Some((found, true)) if found == text.as_bytes() => return Ok(false),
             Some((found, _)) => {
@@ -68,20 +73,42 @@ impl Folder {
         let text = manifest.file_text(&self.instance);
         let remove = || {
             let root = self.open()?;
+            self.sweep(&root, split(path).0);
             let ours = read(&root, path, text.len())?
                 .is_some_and(|(found, _)| found == text.as_bytes() || file_instance(&found) == Some(&self.instance));
             if ours {
                 root.remove_file(path)?;
+                // The ledger is about to forget the file, so a power cut must not bring it back.
+                root.open(split(path).0)?.sync_all()?;
             }
             Ok(ours)
         };
         remove().map_err(|source| FolderError::Write { path: self.root.join(path), source })
     }
 
+    /// A finished file has a UUID for a name just before it gets its own, and a crash can leave it so.
+    /// This removes those on a subfolder's first use, and holds other writers off meanwhile.
+    fn sweep(&self, root: &Dir, subfolder: &str) {
+        let mut swept = self.swept.lock();
+        if !swept.insert(subfolder.to_owned()) {
+            return;
+        }
+        let entries = root.read_dir(subfolder).into_iter().flatten().flatten();
+        for name in entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_uuid(name)) {
+            let path = format!("{subfolder}/{name}");
+            if matches!(read(root, &path, 0), Ok(Some((start, _))) if file_instance(&start) == Some(&self.instance)) {
+                root.remove_file(path).ok();
+            }
+        }
+    }
+
     /// Opened for each use, since the folder may be deleted or mounted over at any time.
     pub fn open(&self) -> io::Result<Dir> {
         let open = || Dir::open_ambient_dir(&self.root, cap_std::ambient_authority());
-        open().or_else(|_| {
+        open().or_else(|error| {
+            if error.kind() != ErrorKind::NotFound {
+                return Err(error);
+            }
             DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(&self.root)?;
             open()
         })
@@ -106,7 +133,7 @@ fn read(root: &Dir, path: &str, expected_len: usize) -> io::Result<Option<(Vec<u
 }
 
 fn replace(root: &Dir, path: &str, content: &[u8]) -> io::Result<()> {
-    let (parent, name) = path.rsplit_once('/').unwrap_or((".", path));
+    let (parent, name) = split(path);
     let folder = root.open_dir(parent).or_else(|_| {
         root.create_dir_with(parent, cap_std::fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE))?;
         root.open_dir(parent)
@@ -115,4 +142,13 @@ fn replace(root: &Dir, path: &str, content: &[u8]) -> io::Result<()> {
     file.as_file().set_permissions(Permissions::from_mode(FILE_MODE))?;
     file.write_all(content)?;
     file.replace(name)
+}
+
+/// A path's subfolder and file name.
+fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or((".", path))
+}
+
+fn is_uuid(name: &str) -> bool {
+    name.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && name.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }

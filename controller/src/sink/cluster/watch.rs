@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt, stream};
 use granary_render::{INSTANCE_LABEL, Kind, ObjectId};
 use kube::{api::DynamicObject, runtime::watcher};
 use tracing::warn;
@@ -12,6 +12,9 @@ use super::{
     live::{Listing, Live},
 };
 use crate::{api, sink::Urgency};
+
+/// kube takes a watch for dead when it is silent for 5 s longer than this. A new one costs a single request.
+const WATCH_SECONDS: u32 = 60;
 
 impl Cluster {
     /// How far the watch on a kind has come, starting it if need be.
@@ -30,7 +33,7 @@ impl Cluster {
             Kind::Node | Kind::Namespace => watcher::Config::default(),
             _ => watcher::Config::default().labels(&format!("{INSTANCE_LABEL}={}", self.instance)),
         };
-        let mut events = std::pin::pin!(watcher(self.api.all(kind), config));
+        let mut events = std::pin::pin!(events(self.api.all(kind), config.timeout(WATCH_SECONDS)));
         let backoff = || granary_runtime::backoff(Duration::from_millis(100), Duration::from_secs(2));
         let (mut delays, mut last_fault) = (backoff(), String::new());
         let mut listed = HashMap::new();
@@ -62,8 +65,8 @@ impl Cluster {
                     self.work.recheck(&id, Urgency::Edit);
                     self.work.announce(&id);
                 }
-                Err(error) => {
-                    let fault = format!("cannot watch the cluster's {}: {}", kind.plural(), api::root_cause(&error));
+                Err(cause) => {
+                    let fault = format!("cannot watch the cluster's {}: {cause}", kind.plural());
                     if fault != last_fault {
                         self.report_watch_fault(kind, &fault);
                         last_fault = fault;
@@ -84,6 +87,27 @@ impl Cluster {
             self.work.recheck_where(|id| id.kind == kind);
         }
     }
+}
+
+/// kube's watcher, started afresh when a list gets no answer: it would wait for that for ever.
+fn events(
+    objects: kube::Api<DynamicObject>,
+    config: watcher::Config,
+) -> impl Stream<Item = Result<watcher::Event<DynamicObject>, String>> {
+    let start = move || watcher(objects.clone(), config.clone()).boxed();
+    stream::unfold((start(), start, true), |(mut events, start, was_listing)| async move {
+        let patience = if was_listing { api::DEADLINE } else { Duration::MAX };
+        let Ok(event) = tokio::time::timeout(patience, events.next()).await else {
+            return Some((Err(format!("no answer within {} s", patience.as_secs())), (start(), start, true)));
+        };
+        let event = event?.map_err(|error| api::root_cause(&error));
+        let is_listing = match event {
+            Ok(watcher::Event::Init) => true,
+            Ok(watcher::Event::InitDone) => false,
+            _ => was_listing,
+        };
+        Some((event, (events, start, is_listing)))
+    })
 }
 
 fn sighting(kind: Kind, object: DynamicObject) -> (ObjectId, Live) {
