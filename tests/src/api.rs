@@ -16,7 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 /// Long enough for a busy machine; it only keeps a test from hanging.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-static RUNTIME: LazyLock<Runtime> =
+pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
 
 /// A type of Kubernetes object.

@@ -1,6 +1,7 @@
 //! A Kubernetes control plane of the test's own, as `tests/local-cluster` defines it.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::api::{Api, Call, path_of};
+use crate::files::read_yaml;
 use crate::{Kind, Output, Port, Process, Run, Scratch, repository, within};
 
 /// An API server needs seconds of CPU to start, and several may be starting at once.
@@ -21,7 +23,7 @@ pub struct Cluster {
     /// The API server, to stop, freeze or kill. [`Cluster::restart_api_server`] brings it back.
     pub api_server: Process,
     components: Vec<Process>,
-    _ports: [Port; 3],
+    ports: [Port; 3],
     dir: Scratch,
 }
 
@@ -52,7 +54,7 @@ impl Cluster {
         api_server.wait_until("it has made its key", || dir.join("pki/apiserver.key").exists());
         let api = Api::connect(&dir.join("admin.kubeconfig")).unwrap();
 
-        let cluster = Self { api, api_server, components, _ports: ports, dir };
+        let cluster = Self { api, api_server, components, ports, dir };
         cluster.wait_until_ready();
         cluster
     }
@@ -76,6 +78,20 @@ impl Cluster {
     /// The kubeconfig of the user `granary`, whose writes [`Cluster::writes_by`] tells apart.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.join("granary.kubeconfig")
+    }
+
+    /// Where the API server listens.
+    pub fn address(&self) -> SocketAddr {
+        self.ports[0].address()
+    }
+
+    /// A kubeconfig for acting as `user` through `address`. RBAC and flow control apply to that user,
+    /// as they do not to `granary`.
+    pub fn kubeconfig_as(&self, user: &str, address: SocketAddr) -> PathBuf {
+        let mut config = read_yaml(&self.kubeconfig());
+        config["users"][0]["user"]["as"] = user.into();
+        config["clusters"][0]["cluster"]["server"] = format!("https://{address}").into();
+        self.dir.write(&format!("{user}.kubeconfig"), &config.to_string())
     }
 
     /// Runs the real kubectl as the user `admin`.
@@ -138,14 +154,14 @@ impl Cluster {
         self.set_status(Kind::NODE, name, &json!({"capacity": room, "allocatable": room}));
     }
 
-    /// Every write that `granary` or `admin` has asked for, refused ones included, oldest first.
+    /// Every write that `granary`, `admin` or another user has asked for, refused ones included, oldest first.
     pub fn writes_by(&self, user: &str) -> Vec<ApiWrite> {
         let log = fs::read_to_string(self.dir.join("audit.log")).unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         log.split_inclusive('\n')
             .filter(|line| line.ends_with('\n'))
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|event| event["user"]["username"] == user)
+            .filter(|event| event.get("impersonatedUser").unwrap_or(&event["user"])["username"] == user)
             .map(|event| ApiWrite {
                 verb: text(&event["verb"]),
                 resource: text(&event["objectRef"]["resource"]),

@@ -1,7 +1,8 @@
 //! Scratch folders, and looking at files.
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -55,6 +56,20 @@ pub fn files_under(folder: &Path) -> Vec<String> {
     }
     files.sort();
     files
+}
+
+/// The text of each file below `folder`, without those that go while it looks.
+pub fn contents(folder: &Path) -> BTreeMap<String, String> {
+    let read = |file: String| fs::read_to_string(folder.join(&file)).ok().map(|text| (file, text));
+    files_under(folder).into_iter().filter_map(read).collect()
+}
+
+/// When a file, or a folder and everything in it, last changed in any way.
+#[track_caller]
+pub fn change_times(path: &Path) -> BTreeMap<PathBuf, (i64, i64)> {
+    let metadata = fs::symlink_metadata(path).unwrap();
+    let inside = fs::read_dir(path).into_iter().flatten().flat_map(|entry| change_times(&entry.unwrap().path()));
+    inside.chain([(path.into(), (metadata.ctime(), metadata.ctime_nsec()))]).collect()
 }
 
 /// A file's permission bits.

@@ -3,6 +3,7 @@
 //! - [`Cluster`]: etcd and kube-apiserver, read and written as JSON by [`Kind`].
 //! - [`Controller`]: `granary serve`, its command line and its manifest folder.
 //! - [`Agent`]: `granary-agent run` on a pillar or a grain file.
+//! - [`Proxy`]: a TCP link that can go silent.
 //! - [`eventually`], [`eventually_eq`] and [`throughout`]: assertions over time.
 //! - [`Process`] and [`Run`]: programs in the background and in the foreground.
 //!
@@ -19,9 +20,11 @@ mod api;
 mod cluster;
 mod command;
 mod controller;
+mod direct;
 mod files;
 mod port;
 mod process;
+mod proxy;
 mod wait;
 
 pub use agent::Agent;
@@ -29,7 +32,8 @@ pub use api::Kind;
 pub use cluster::{ApiWrite, Cluster};
 pub use command::{Output, Run, binary, binary_dir, repository};
 pub use controller::Controller;
-pub use files::{Scratch, files_under, mode, parse_yaml, replace_file};
+pub use files::{Scratch, change_times, contents, files_under, mode, parse_yaml, replace_file};
 pub use port::Port;
 pub use process::Process;
+pub use proxy::Proxy;
 pub use wait::{Outcome, eventually, eventually_eq, throughout, within};

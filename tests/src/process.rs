@@ -1,13 +1,14 @@
 //! Background programs that never outlive the test.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
 use std::{mem, thread};
 
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit, set_parent_process_death_signal};
 
 use crate::{Outcome, eventually};
 
@@ -24,8 +25,7 @@ pub struct Process {
 impl Process {
     /// Starts `command`, appending all that it prints to the file `log`.
     pub fn start(mut command: Command, log: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&log).unwrap();
-        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
+        log_to(&mut command, &log);
         let child = spawn(&mut command, Signal::KILL);
         Self { command, log, child }
     }
@@ -34,6 +34,37 @@ impl Process {
     pub fn restart(&mut self) {
         self.kill();
         self.child = spawn(&mut self.command, Signal::KILL);
+    }
+
+    /// Gives one of its options another value, from its next start on.
+    #[track_caller]
+    pub fn set_option(&mut self, option: &str, value: impl AsRef<OsStr>) {
+        let mut args: Vec<&OsStr> = self.command.get_args().collect();
+        let place = args.iter().position(|arg| *arg == option).unwrap();
+        args[place + 1] = value.as_ref();
+        let mut command = Command::new(self.command.get_program());
+        for (variable, setting) in self.command.get_envs() {
+            match setting {
+                Some(setting) => command.env(variable, setting),
+                None => command.env_remove(variable),
+            };
+        }
+        log_to(command.args(args), &self.log);
+        self.command = command;
+    }
+
+    /// Sets an environment variable, from its next start on.
+    pub fn set_variable(&mut self, variable: &str, value: impl AsRef<OsStr>) {
+        self.command.env(variable, value);
+    }
+
+    /// Makes its allocations fail, which ends it, once it has grown by `bytes`.
+    pub fn cap_memory_growth(&self, bytes: u64) {
+        // Relative, because what it starts with depends on the number of cores.
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("VmData:")?.strip_suffix("kB")).unwrap();
+        let cap = Some(size.trim().parse::<u64>().unwrap() * 1024 + bytes);
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
     }
 
     /// Its process id.
@@ -94,6 +125,11 @@ impl Drop for Process {
             eprintln!("---- end of {} ----\n{tail}", self.log.display());
         }
     }
+}
+
+fn log_to(command: &mut Command, log: &Path) {
+    let file = File::options().create(true).append(true).open(log).unwrap();
+    command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
 }
 
 /// Starts a child that gets `signal` when the test program ends, however it ends.

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Far beyond what anything takes, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(45);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(45);
 
 /// The result of one look at a condition: a `bool`, an `Option` or a `Result`.
 pub trait Outcome {
