@@ -3,9 +3,11 @@
 #![cfg(test)]
 
 mod blast_radius;
+mod command_line;
 mod control_pillar;
 mod crashes;
 mod demo;
+mod diff;
 mod docs;
 mod drift;
 mod faults;
@@ -16,6 +18,7 @@ mod identity;
 mod inventories;
 mod language;
 mod limits;
+mod metrics;
 mod mine;
 mod ownership;
 mod policy;
@@ -23,5 +26,7 @@ mod pool_services;
 mod privacy;
 mod render;
 mod restarts;
+mod rollout_status;
 mod status;
+mod targeting;
 mod watching;

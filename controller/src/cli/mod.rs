@@ -2,6 +2,7 @@
 
 mod admin_cert;
 mod connection;
+mod diff;
 mod mine;
 mod node;
 mod nodes;
@@ -10,6 +11,7 @@ mod pause;
 mod pillar;
 mod render;
 mod serve;
+mod status;
 mod token;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -30,6 +32,8 @@ enum Command {
     #[command(subcommand)]
     Token(token::Command),
     Nodes(nodes::Nodes),
+    Status(status::Status),
+    Diff(diff::Diff),
     #[command(subcommand)]
     Node(node::Command),
     /// Stop all writing for some nodes, so that they can be repaired by hand
@@ -59,6 +63,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Prune(prune) => briefly(prune.run()),
         Command::Adopt(adopt) => briefly(adopt.run()),
         Command::AdminCert(command) => briefly(command.run()),
+        Command::Status(status) => briefly(status.run()),
+        Command::Diff(diff) => diff.run(),
         Command::Mine(command) => briefly(command.run()),
         Command::Pillar(print) => print.run(),
         Command::Render(render) => render.run(),

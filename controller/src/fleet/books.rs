@@ -191,6 +191,7 @@ impl Fleet {
             self.sinks.follow(owner, &book.ledger, urgency);
         }
         let Owner::Node(key) = owner else { return };
+        self.watchers.tell(key);
         match self.nodes.get(key) {
             Some(node) => {
                 if let Some(session) = node.session.as_ref().filter(|_| node.published.is_some()) {

@@ -5,6 +5,7 @@ mod adoption;
 mod books;
 mod brake;
 mod budget;
+mod changes;
 mod enrolment;
 mod node;
 mod pauses;
@@ -24,6 +25,8 @@ use std::{
 
 use books::{Book, Claims};
 use brake::Brake;
+pub use changes::Changes;
+use changes::Watchers;
 pub use enrolment::{Enrolment, JoinError};
 use granary_pillar::Target;
 use granary_render::{Owner, Policy, Roster};
@@ -81,6 +84,7 @@ pub struct Fleet {
     /// Records whose last save failed, and why.
     unsavable: BTreeMap<Key, String>,
     save_waiters: Vec<SaveWaiter>,
+    watchers: Watchers,
     sessions_started: u64,
     started_at: Timestamp,
     wake: Arc<Notify>,
@@ -108,6 +112,7 @@ impl Fleet {
             unsaved: BTreeSet::new(),
             unsavable: BTreeMap::new(),
             save_waiters: Vec::new(),
+            watchers: Watchers::default(),
             sessions_started: 0,
             started_at: Timestamp::now(),
             wake: Arc::default(),
