@@ -3,10 +3,11 @@
 //! - [`watch`] says when a file has been written, and [`files`] writes one safely.
 //! - [`pillar`] loads a pillar without ever reading a half-written file.
 //! - [`token`] and [`tls`] are the two ends' shared idea of trust.
-//! - [`logging`], [`output`] and [`process`] make both programs behave alike.
+//! - [`logging`], [`manual`], [`output`] and [`process`] make both programs behave alike.
 
 pub mod files;
 pub mod logging;
+pub mod manual;
 pub mod output;
 pub mod pillar;
 pub mod process;
