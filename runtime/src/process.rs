@@ -4,7 +4,7 @@ use std::{io, process::ExitCode};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::output::printable_lines;
+use crate::output::{note, printable_lines};
 
 /// Catches SIGTERM and SIGINT from now on, and returns a future that ends at the first of them.
 pub fn shutdown() -> io::Result<impl Future<Output = ()>> {
@@ -23,7 +23,13 @@ pub fn exit(result: anyhow::Result<ExitCode>) -> ExitCode {
         Ok(code) => code,
         Err(error) if error.is::<ClosedOutput>() => ExitCode::SUCCESS,
         Err(error) => {
-            crate::output::note(&format!("error: {}", printable_lines(&format!("{error:#}"))));
+            let reason = format!("{error:#}");
+            // Where there is a log, its last line must have the form of the others.
+            if tracing::enabled!(tracing::Level::ERROR) {
+                tracing::error!("{}", printable_lines(&reason));
+            } else {
+                note(&format!("error: {reason}"));
+            }
             ExitCode::FAILURE
         }
     }

@@ -17,10 +17,14 @@ mod token;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use granary_runtime::manual;
 
 /// Lets each Kubernetes worker declare its own services
 #[derive(Parser)]
 #[command(name = "granary", version)]
+#[command(
+    after_help = "Example:\n  granary serve --kubeconfig /etc/kubernetes/admin.conf\n  granary token create --node cmp01\n  granary nodes"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,11 +34,13 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  granary token create --node cmp01")]
     Token(token::Command),
     Nodes(nodes::Nodes),
     Status(status::Status),
     Diff(diff::Diff),
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  granary node accept 'cmp*'")]
     Node(node::Command),
     /// Stop all writing for some nodes, so that they can be repaired by hand
     #[command(after_help = "Example:\n  granary pause cmp01")]
@@ -46,14 +52,17 @@ enum Command {
     Adopt(objects::Adopt),
     AdminCert(admin_cert::AdminCert),
     #[command(subcommand)]
+    #[command(after_help = "Example:\n  granary mine get 'cmp*' grains.items")]
     Mine(mine::Command),
     Render(render::Render),
     Pillar(pillar::Print),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// Runs the command that the process was started with.
 pub fn run() -> anyhow::Result<ExitCode> {
-    match Cli::parse().command {
+    match manual::parse::<Cli>().command {
         Command::Serve(serve) => serve.run(),
         Command::Token(command) => briefly(command.run()),
         Command::Nodes(nodes) => briefly(nodes.run()),
@@ -68,6 +77,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Mine(command) => briefly(command.run()),
         Command::Pillar(print) => print.run(),
         Command::Render(render) => render.run(),
+        Command::Manual(command) => command.run::<Cli>().map(|()| ExitCode::SUCCESS),
     }
 }
 

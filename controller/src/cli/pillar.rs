@@ -10,6 +10,7 @@ use crate::control::facts_of;
 
 /// Print a pillar's parameters, with its classes merged and its references resolved
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  granary pillar /srv/salt/reclass --node cmp01 --key kubernetes:pool")]
 pub struct Print {
     /// A pillar file or a reclass inventory
     #[arg(env = "GRANARY_PILLAR")]

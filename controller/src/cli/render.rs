@@ -11,6 +11,7 @@ use anyhow::{Context as _, bail};
 use granary_pillar::{GrainError, Map, NodeName, NodeNameError, Pillar, Value, grain, yaml};
 use granary_render::{Context, Manifest, Node, Policy, Rendering, Roster};
 use granary_runtime::output::{note, print};
+use indicatif::{ParallelProgressIterator, ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
 use super::RenderOptions;
@@ -54,28 +55,41 @@ impl Render {
             let renderings = site.render_pillar(path, self.node.as_ref())?;
             inputs.extend(renderings.into_iter().map(|rendering| (path.clone(), rendering)));
         }
-        inputs.par_extend(grain_files.into_par_iter().map(|path| {
+        let bar = progress_bar("Rendering nodes", grain_files.len())?;
+        inputs.par_extend(grain_files.into_par_iter().progress_with(bar).map(|path| {
             let rendering = site.render_grain_file(&path).with_context(|| path.display().to_string());
             (path, rendering)
         }));
         let (manifests, mut faults) = sift(&inputs);
-        match self.manifest_dir {
+        let printed = match self.manifest_dir {
             Some(root) => {
                 let folder = Folder::new(root, self.render.instance);
-                let failures =
-                    manifests.par_iter().filter_map(|manifest| folder.write(manifest.path.as_ref()?, manifest).err());
+                let bar = progress_bar("Writing manifests", manifests.len())?;
+                let failures = manifests
+                    .par_iter()
+                    .progress_with(bar)
+                    .filter_map(|manifest| folder.write(manifest.path.as_ref()?, manifest).err());
                 faults.par_extend(failures.map(|error| format!("{:#}", anyhow::Error::new(error))));
+                Ok(())
             }
             None => {
                 let files = manifests.par_iter().filter(|manifest| manifest.path.is_some());
                 print(
                     &files.map(|manifest| format!("---\n{}", manifest.file_text(context.instance))).collect::<String>(),
-                )?;
+                )
             }
-        }
+        };
         faults.iter().for_each(|fault| note(&format!("error: {fault}")));
-        Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        // A reader that leaves early must not turn a refusal into success.
+        if faults.is_empty() { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
     }
+}
+
+/// A bar on standard error, drawn only if that is a terminal, and wiped when it is dropped.
+fn progress_bar(work: &'static str, steps: usize) -> anyhow::Result<ProgressBar> {
+    let bar = if steps == 0 { ProgressBar::hidden() } else { ProgressBar::new(steps as u64) };
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")?;
+    Ok(bar.with_style(style).with_message(work).with_finish(ProgressFinish::AndClear))
 }
 
 /// What a controller would know with these nodes enrolled.
