@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::Read,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -27,6 +27,11 @@ impl Sqlite {
         let path = state_dir.join("granary.db");
         if !path.try_exists().with_context(|| unusable(&path))? {
             create(&path).with_context(|| format!("cannot create the store {}", path.display()))?;
+        }
+        // It holds the CA's key, and a copy from a backup may have come with any mode.
+        if path.metadata().is_ok_and(|store| store.permissions().mode() & 0o007 != 0) {
+            fs::set_permissions(&path, PermissionsExt::from_mode(0o600))
+                .with_context(|| format!("cannot keep others from reading {}", path.display()))?;
         }
         let connection = connect(&path).with_context(|| unusable(&path))?;
         Ok(Self { path, connection: Mutex::new(connection) })

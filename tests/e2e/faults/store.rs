@@ -1,8 +1,9 @@
 //! A store that is lost or damaged.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
-use granary_tests::{Scratch, change_times, replace_file};
+use granary_tests::{Scratch, change_times, mode, replace_file};
 
 use super::*;
 
@@ -90,7 +91,9 @@ fn a_store_from_an_old_backup_catches_up_with_the_nodes() {
 
     controller.process.terminate();
     fs::copy(backups.join("old"), &store).unwrap();
+    fs::set_permissions(&store, PermissionsExt::from_mode(0o644)).unwrap();
     controller.restart();
     agent.wait_until_applied();
     assert_eq!(written_tag(&controller), "v2");
+    assert_eq!([mode(&store), mode(&store.with_extension("db-wal"))], [0o600; 2]);
 }
