@@ -26,7 +26,7 @@ fn files_flow_while_the_api_server_is_down_or_frozen_and_the_cluster_catches_up(
     agent.status(&["--wait", "--timeout", "300ms"]).failure();
     cluster.api_server.signal(Signal::CONT);
     agent.wait_until_applied();
-    assert_eq!(live_tag(&cluster), "v3");
+    await_live(&cluster, "v3");
 
     cluster.api_server.kill();
     agent.write(&web_grain("v4"));
