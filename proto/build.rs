@@ -10,10 +10,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=granary");
     let descriptors = protox::compile(FILES, ["."])?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure()
-        .build_transport(false)
-        .message_attribute("granary.v1.Report", "#[derive(serde::Serialize, serde::Deserialize)]")
-        .message_attribute("granary.v1.ServiceReport", "#[derive(serde::Serialize, serde::Deserialize)]")
-        .compile_fds(descriptors)?;
+    tonic_prost_build::configure().build_transport(false).compile_fds(descriptors)?;
     Ok(())
 }

@@ -10,8 +10,9 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use granary_proto::{ServiceReport, ServiceState};
-use granary_runtime::output::{printable, printable_lines, table};
+use granary_proto::ServiceReport;
+pub use granary_runtime::report::{Service, State};
+use granary_runtime::{output::printable, report};
 use serde::{Deserialize, Serialize};
 
 pub use client::{Options, show};
@@ -22,30 +23,6 @@ pub(crate) fn socket_path(state_dir: &Path) -> PathBuf {
     state_dir.join("agent.sock")
 }
 
-/// How far the files' current content, or one service, has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    /// On its way.
-    Pending,
-    /// In the manifest folder and, if the controller has one, in the cluster.
-    Applied,
-    /// Refused by the controller or by the API server.
-    Refused,
-    /// The pillar or the grain file cannot be used. Never said of a single service.
-    Invalid,
-    /// A service that waits for other nodes or for an operator.
-    Held,
-    /// A service that is no longer declared.
-    Removing,
-}
-
-impl State {
-    fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
 /// The node's state, as `status -o json` prints it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -53,6 +30,8 @@ pub struct Status {
     pub node: String,
     /// Of the current content as a whole: pending, applied, refused or invalid.
     pub state: State,
+    /// Whether it is applied and all its pods are ready. `None` if the controller has no cluster to tell.
+    pub ready: Option<bool>,
     /// Whether a stream is open.
     pub connected: bool,
     /// The controller at its other end.
@@ -70,28 +49,14 @@ pub struct Status {
     pub services: Vec<Service>,
 }
 
-/// One service's state.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Service {
-    /// Its key in the pillar.
-    pub key: String,
-    /// The name of its workload, if known.
-    pub name: String,
-    /// How far it has come.
-    pub state: State,
-    /// Why.
-    pub reasons: Vec<String>,
-    /// What looks wrong but does not stop it.
-    pub warnings: Vec<String>,
-}
-
 impl Status {
     fn new(node: &str, reading: &Reading, link: &Link, attempt: &Attempt) -> Self {
         let snapshot = &reading.snapshot;
         let same_content = link.report.as_ref().filter(|report| report.digest == snapshot.digest);
         let current = same_content.filter(|_| link.connected && link.up_to_date);
         let reported = link.report.iter().flat_map(|report| &report.services);
-        let services: Vec<_> = reported.map(|service| Service::new(service, same_content.is_some())).collect();
+        let services: Vec<_> =
+            reported.map(|service| if same_content.is_some() { service.into() } else { undecided(service) }).collect();
 
         let state = match current {
             _ if reading.unfinished => State::Pending,
@@ -111,6 +76,9 @@ impl Status {
         Self {
             node: node.into(),
             state,
+            ready: current
+                .is_none_or(|report| !report.files_only)
+                .then(|| state == State::Applied && services.iter().all(|service| service.ready != Some(false))),
             connected: link.connected,
             controller: link.connected.then(|| attempt.controller.clone()),
             digest: snapshot.digest.clone(),
@@ -125,48 +93,14 @@ impl Status {
     fn to_text(&self) -> String {
         let link = self.controller.as_ref().map_or("not connected".into(), |address| format!("connected to {address}"));
         let mut text = format!("{}: {}, {}\n", printable(&self.node), self.state.name(), printable(&link));
-        if !self.services.is_empty() {
-            let rows =
-                self.services.iter().map(|service| [service.key.clone(), service.name.clone(), service.state.name()]);
-            text += &format!("\n{}", table(["SERVICE", "WORKLOAD", "STATE"], rows));
-        } else if self.state == State::Applied {
+        if self.services.is_empty() && self.state == State::Applied {
             text += "No services are declared.\n";
         }
-        let warnings = self
-            .services
-            .iter()
-            .flat_map(|service| service.warnings.iter().map(|warning| format!("{}: warning: {warning}", service.key)));
-        let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}")).chain(warnings);
-        let remarks: Vec<_> = self.reasons().chain(warnings).map(|remark| remark.replace('\n', "\n  ")).collect();
-        if !remarks.is_empty() {
-            text += &format!("\n{}\n", printable_lines(&remarks.join("\n")));
-        }
-        text
-    }
-
-    fn reasons(&self) -> impl Iterator<Item = String> {
-        let of_services = self
-            .services
-            .iter()
-            .flat_map(|service| service.reasons.iter().map(|reason| format!("{}: {reason}", service.key)));
-        self.problems.iter().cloned().chain(of_services)
+        text + &report::to_text(&self.problems, &self.warnings, &self.services)
     }
 }
 
-impl Service {
-    /// A report about other content says nothing of how the service will fare now.
-    fn new(report: &ServiceReport, same_content: bool) -> Self {
-        let ServiceReport { key, name, reasons, warnings, .. } = report.clone();
-        if !same_content {
-            return Self { key, name, state: State::Pending, reasons: Vec::new(), warnings: Vec::new() };
-        }
-        let state = match report.state() {
-            ServiceState::Unspecified | ServiceState::Pending => State::Pending,
-            ServiceState::Applied => State::Applied,
-            ServiceState::Refused => State::Refused,
-            ServiceState::Held => State::Held,
-            ServiceState::Removing => State::Removing,
-        };
-        Self { key, name, state, reasons, warnings }
-    }
+/// A report about other content says nothing of how the service will fare now.
+fn undecided(report: &ServiceReport) -> Service {
+    Service::from(&ServiceReport { key: report.key.clone(), name: report.name.clone(), ..ServiceReport::default() })
 }

@@ -1,6 +1,6 @@
 //! The control pillar: what the operator, rather than a node, declares.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use granary_pillar::{Map, NodeName, Pillar, Value};
@@ -18,27 +18,35 @@ pub fn facts_of(node: Option<&NodeName>) -> Value {
     facts.map(|(key, text)| (key.into(), text.into())).collect::<Map>().into()
 }
 
-/// Renders the parts of a pillar that are the controller's. Returns `None` if it has none of them.
-pub fn render(context: &Context, pillar: &Pillar) -> anyhow::Result<Option<Rendering>> {
+/// The parts of a pillar that are the controller's, resolved. Returns `None` if it has none of them.
+pub fn extract(pillar: &Pillar) -> anyhow::Result<Option<Value>> {
     let mut kubernetes = Value::Null;
     for key in CONTROL_KEYS {
         if let Some(part) = pillar.get(&format!("kubernetes:{key}"))? {
             kubernetes.merge(key.rsplit(':').fold(part, |inner, name| Map::from([(name.into(), inner)]).into()));
         }
     }
-    Ok((kubernetes != Value::Null).then(|| granary_render::control(context, &kubernetes)))
+    Ok((kubernetes != Value::Null).then_some(kubernetes))
+}
+
+pub fn render(context: &Context, pillar: &Pillar) -> anyhow::Result<Option<Rendering>> {
+    Ok(extract(pillar)?.map(|kubernetes| granary_render::control(context, &kubernetes)))
+}
+
+/// The controller's parts of the pillar at `path`, which must have some.
+pub fn load(path: &Path, node: Option<&NodeName>) -> anyhow::Result<Value> {
+    extract(&granary_runtime::pillar::load(path, node, &facts_of(node))?)?.with_context(|| {
+        format!(
+            "{} has nothing under `kubernetes:control`: write `service: {{}}` there to declare no services",
+            path.display()
+        )
+    })
 }
 
 /// The control pillar at `path`, rendered.
 pub fn source(path: PathBuf, node: Option<NodeName>, instance: String) -> anyhow::Result<Reloaded<Rendering>> {
     Reloaded::new(Pillar::sources(&path), move || {
-        let pillar = granary_runtime::pillar::load(&path, node.as_ref(), &facts_of(node.as_ref()))?;
-        render(&Context { instance: &instance }, &pillar)?.with_context(|| {
-            format!(
-                "{} has nothing under `kubernetes:control`: write `service: {{}}` there to declare no services",
-                path.display()
-            )
-        })
+        Ok(granary_render::control(&Context { instance: &instance }, &load(&path, node.as_ref())?))
     })
 }
 

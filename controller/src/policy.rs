@@ -12,12 +12,12 @@ use crate::{fleet::SharedFleet, reload::Reloaded};
 
 /// Reads a policy that nobody is writing. [`granary_runtime::pillar::is_unfinished`] tells whether somebody was.
 pub fn load(path: &Path) -> anyhow::Result<Policy> {
-    let text = read_finished(path, yaml::MAX_BYTES)?;
-    let document = yaml::parse(&text).with_context(|| path.display().to_string())?;
-    Policy::read(&document).map_err(|faults| {
-        let faults: Vec<String> = faults.iter().map(ToString::to_string).collect();
-        anyhow!("{}: {}", path.display(), faults.join("; "))
-    })
+    parse(&read_finished(path, yaml::MAX_BYTES)?).with_context(|| path.display().to_string())
+}
+
+pub fn parse(text: &str) -> anyhow::Result<Policy> {
+    Policy::read(&yaml::parse(text)?)
+        .map_err(|faults| anyhow!(Vec::from_iter(faults.iter().map(ToString::to_string)).join("; ")))
 }
 
 pub fn source(path: PathBuf) -> anyhow::Result<Reloaded<Policy>> {

@@ -10,7 +10,7 @@ use tokio::{
 };
 use tracing::error;
 
-use crate::{fleet::SharedFleet, sink::Urgency, store::Store};
+use crate::{fleet::SharedFleet, metrics::METRICS, sink::Urgency, store::Store};
 
 /// How long a record that could not be saved waits. Other records are not held up meanwhile.
 const SAVE_RETRY: Duration = Duration::from_secs(1);
@@ -48,6 +48,7 @@ async fn round(fleet: &SharedFleet, store: &dyn Store) -> bool {
     let keys: Vec<_> = changes.iter().map(|(key, _)| key.clone()).collect();
     let failures = if changes.is_empty() { Vec::new() } else { store.commit(changes).await };
     if let Some((key, reason)) = failures.first() {
+        METRICS.store_errors.inc();
         error!(records = failures.len(), first = %key, "cannot save, so their changes wait: {reason}");
     }
     let mut fleet = fleet.lock();

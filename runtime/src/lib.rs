@@ -3,7 +3,7 @@
 //! - [`watch`] says when a file has been written, and [`files`] writes one safely.
 //! - [`pillar`] loads a pillar without ever reading a half-written file.
 //! - [`token`] and [`tls`] are the two ends' shared idea of trust.
-//! - [`logging`], [`manual`], [`output`] and [`process`] make both programs behave alike.
+//! - [`logging`], [`manual`], [`output`], [`report`] and [`process`] make both programs behave alike.
 
 pub mod files;
 pub mod logging;
@@ -11,6 +11,7 @@ pub mod manual;
 pub mod output;
 pub mod pillar;
 pub mod process;
+pub mod report;
 pub mod tls;
 pub mod token;
 pub mod watch;

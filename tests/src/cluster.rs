@@ -155,7 +155,18 @@ impl Cluster {
     }
 
     /// Every write that `granary`, `admin` or another user has asked for, refused ones included, oldest first.
+    ///
+    /// Events are left out, since they follow at a pace of their own.
     pub fn writes_by(&self, user: &str) -> Vec<ApiWrite> {
+        Vec::from_iter(self.all_writes_by(user).into_iter().filter(|write| write.resource != "events"))
+    }
+
+    /// How often a user has asked to write an Event.
+    pub fn events_by(&self, user: &str) -> usize {
+        self.all_writes_by(user).iter().filter(|write| write.resource == "events").count()
+    }
+
+    fn all_writes_by(&self, user: &str) -> Vec<ApiWrite> {
         let log = fs::read_to_string(self.dir.join("audit.log")).unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         log.split_inclusive('\n')

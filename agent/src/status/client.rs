@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use clap::builder::BoolishValueParser;
-use granary_runtime::output::OutputOptions;
+use granary_runtime::{output::OutputOptions, report};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     net::UnixStream,
@@ -29,6 +29,9 @@ pub struct Options {
     /// Exit 0 only once the files' current content is applied; fail as soon as it is refused or invalid
     #[arg(long, env = "GRANARY_WAIT", value_parser = BoolishValueParser::new())]
     wait: bool,
+    /// Wait until all pods are ready, too
+    #[arg(long, env = "GRANARY_READY", value_parser = BoolishValueParser::new())]
+    ready: bool,
     /// How long to wait
     #[arg(long, env = "GRANARY_TIMEOUT", default_value = "30s", value_parser = humantime::parse_duration, value_name = "DURATION")]
     timeout: Duration,
@@ -38,24 +41,58 @@ pub struct Options {
 
 /// Prints the running agent's status. With `--wait`, anything but applied is an error.
 pub async fn show(options: Options) -> anyhow::Result<()> {
-    let status = fetch(&options.state_dir, options.wait, options.timeout).await?;
+    let goal = if options.ready {
+        Goal::Ready
+    } else if options.wait {
+        Goal::Verdict
+    } else {
+        Goal::Any
+    };
+    let status = fetch(&options.state_dir, goal, options.timeout).await?;
+    let waited = humantime::format_duration(options.timeout);
     let printed = options.output.print(&status, || status.to_text());
     // The verdict comes first: a closed pipe counts as success, and must not open the gate.
     match status.state {
-        _ if !options.wait => printed,
+        _ if goal == Goal::Any => printed,
+        State::Applied if goal == Goal::Ready && status.ready.is_none() => {
+            bail!("the controller has no cluster, so no pod will be ready: leave out --ready")
+        }
+        State::Applied if goal == Goal::Ready && status.ready == Some(false) => {
+            bail!("not ready within {waited}{}", listed(&status))
+        }
         State::Applied => printed,
         State::Refused => bail!("the controller refused this node's grain{}", listed(&status)),
         State::Invalid => bail!("this node's files cannot be used{}", listed(&status)),
-        _ => bail!("not applied within {}{}", humantime::format_duration(options.timeout), listed(&status)),
+        _ => bail!("not applied within {waited}{}", listed(&status)),
     }
 }
 
 fn listed(status: &Status) -> String {
-    status.reasons().map(|reason| format!("\n  {}", reason.replace('\n', "\n    "))).collect()
+    report::reasons(&status.problems, &status.services)
+        .map(|reason| format!("\n  {}", reason.replace('\n', "\n    ")))
+        .collect()
 }
 
-/// The first status, or with `wait` the first that is not pending, or else the last before `patience` ends.
-pub(super) async fn fetch(state_dir: &Path, wait: bool, patience: Duration) -> anyhow::Result<Status> {
+/// Which status to wait for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    Any,
+    Verdict,
+    Ready,
+}
+
+impl Goal {
+    fn is_settled_by(self, status: &Status) -> bool {
+        match (self, status.state) {
+            (Self::Any, _) => true,
+            (Self::Ready, State::Applied) => status.ready != Some(false),
+            (_, state) => state != State::Pending,
+        }
+    }
+}
+
+/// The first status that settles the goal, or else the last before `patience` ends.
+pub(super) async fn fetch(state_dir: &Path, goal: Goal, patience: Duration) -> anyhow::Result<Status> {
     let path = socket_path(state_dir);
     let silent = || Err(anyhow!("the agent at {} does not answer", path.display()));
     let mut latest = silent();
@@ -68,9 +105,9 @@ pub(super) async fn fetch(state_dir: &Path, wait: bool, patience: Duration) -> a
                     while let Ok(Some(line)) = lines.next_line().await {
                         let status: Status = serde_json::from_str(&line)
                             .context("cannot understand the agent: restart it if it was upgraded")?;
-                        let settled = status.state != State::Pending;
+                        let settled = goal.is_settled_by(&status);
                         latest = Ok(status);
-                        if settled || !wait {
+                        if settled {
                             return Ok(());
                         }
                     }
@@ -85,7 +122,7 @@ pub(super) async fn fetch(state_dir: &Path, wait: bool, patience: Duration) -> a
                     return Err(error).context(format!("cannot reach {} (only the agent's user can)", path.display()));
                 }
             }
-            if !wait {
+            if goal == Goal::Any {
                 return Ok(());
             }
             sleep(POLL).await;

@@ -52,7 +52,10 @@ impl Observer {
             if !matches!(status.state, State::Applied | State::Refused) {
                 continue;
             }
-            let (revision, reasons) = (status.revision, status.reasons().collect::<Vec<_>>().join("; "));
+            let (revision, reasons) = (
+                status.revision,
+                granary_runtime::report::reasons(&status.problems, &status.services).collect::<Vec<_>>().join("; "),
+            );
             let verdict = Some((revision, status.state, reasons.clone()));
             if logged != verdict {
                 logged = verdict;

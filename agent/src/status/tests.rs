@@ -1,10 +1,14 @@
 use std::time::Duration;
 
-use granary_proto::Report;
+use granary_proto::{Report, ServiceState};
 use granary_runtime::files::bind_private_socket;
 use tokio::sync::{mpsc, watch};
 
-use super::{client::fetch, server::Observer, *};
+use super::{
+    client::{Goal, fetch},
+    server::Observer,
+    *,
+};
 use crate::stream::snapshot;
 
 fn reading(grain: &str, problem: &str) -> Reading {
@@ -17,11 +21,12 @@ fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
         name: "libvirt-cmp01".into(),
         state: state as i32,
         reasons: Vec::from_iter((state == ServiceState::Refused).then(|| "bad port\nuse \x1b[1m80".into())),
-        warnings: Vec::new(),
+        ..ServiceReport::default()
     };
     let services = states.iter().map(service).collect();
     let report = Report {
         warnings: Vec::new(),
+        files_only: false,
         revision: 7,
         digest: reading.snapshot.digest.clone(),
         problems: Vec::new(),
@@ -95,7 +100,7 @@ fn reasons_are_printed_whole_and_harmless() {
 async fn waiting_outlasts_a_start_and_is_about_the_content_on_disk() {
     let dir = tempfile::tempdir().unwrap();
     let patience = Duration::from_secs(20);
-    let absent = fetch(dir.path(), false, patience).await.unwrap_err();
+    let absent = fetch(dir.path(), Goal::Any, patience).await.unwrap_err();
     assert!(absent.to_string().contains("no agent is running"));
 
     let (old, new) = (reading("old", ""), reading("new", ""));
@@ -119,6 +124,6 @@ async fn waiting_outlasts_a_start_and_is_about_the_content_on_disk() {
         link.send_replace(reported(&new, &[ServiceState::Refused]));
         (link, readings, attempt)
     };
-    let (status, _senders) = tokio::join!(fetch(dir.path(), true, patience), agent);
+    let (status, _senders) = tokio::join!(fetch(dir.path(), Goal::Verdict, patience), agent);
     assert_eq!(status.unwrap().state, State::Refused);
 }

@@ -114,7 +114,7 @@ impl Api {
 
     /// Whether the object could be created if its name were free. That the name is taken is the last thing checked.
     async fn validate(&self, at: &Address, object: &Value) -> Result<(), ApiError> {
-        match self.create_dry_run(at, object).await {
+        match self.create(at, object, true).await {
             Ok(_) | Err(ApiError::Stale) => Ok(()),
             Err(error) => Err(error),
         }

@@ -3,6 +3,7 @@
 mod apply;
 pub mod drift;
 mod error;
+mod watch;
 
 use std::{path::Path, time::Duration};
 
@@ -20,6 +21,9 @@ use kube::{
     core::{GroupVersionKind, Request},
 };
 use serde_json::{Value, json};
+pub use watch::{map_event, watch};
+
+use crate::metrics::METRICS;
 
 /// The name under which the API server records the fields that Granary sets.
 const FIELD_MANAGER: &str = "granary";
@@ -27,6 +31,8 @@ const FIELD_MANAGER: &str = "granary";
 pub const DEADLINE: Duration = Duration::from_secs(30);
 /// The shortest `Retry-After` that the API server sends. kube does not pass the header on.
 const REST: Duration = Duration::from_secs(1);
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Where an object is in the API.
 #[derive(Clone, Debug)]
@@ -80,6 +86,10 @@ impl Api {
         kube::Api::all_with(self.client.clone(), &resource)
     }
 
+    pub fn typed<K: kube::Resource<DynamicType: Default>>(&self) -> kube::Api<K> {
+        kube::Api::all(self.client.clone())
+    }
+
     pub async fn get(&self, at: &Address) -> Result<Option<Value>, ApiError> {
         absent_if_not_found(self.call(at.collection.get(&at.name, &GetParams::default())).await)
     }
@@ -120,15 +130,21 @@ impl Api {
         self.call(request.map(|request| request.map(|_| yaml_safe_json(object)))).await
     }
 
-    async fn create_dry_run(&self, at: &Address, object: &Value) -> Result<Value, ApiError> {
-        self.call(at.collection.create(&PostParams { dry_run: true, field_manager: None }, object.to_string().into()))
-            .await
+    pub async fn create(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
+        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        self.call(at.collection.create(&params, object.to_string().into())).await
     }
 
-    async fn call(
-        &self,
-        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<Value, ApiError> {
+    async fn call(&self, request: Built) -> Result<Value, ApiError> {
+        self.send(request).await.inspect_err(|error| match error {
+            ApiError::Unavailable(_) => METRICS.count_api_error("unavailable"),
+            // These answer a question rather than report a fault.
+            ApiError::Stale | ApiError::Refused { code: 404, .. } => {}
+            ApiError::Refused { .. } | ApiError::Allocated(_) => METRICS.count_api_error("refused"),
+        })
+    }
+
+    async fn send(&self, request: Built) -> Result<Value, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
         let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request))
             .await

@@ -18,7 +18,7 @@ use crate::{
     authority::Authority,
     control,
     fleet::{Fleet, MaxUnavailable, Settings, SharedFleet},
-    policy, reconciler,
+    policy, probes, reconciler,
     reload::Reloaded,
     rpc::{self, Services},
     sink::{Cluster, Files, Folder, Sinks},
@@ -56,6 +56,9 @@ pub struct Serve {
     /// How long node and server certificates last; they renew at half-life
     #[arg(long, env = "GRANARY_CERTIFICATE_TTL", default_value = "365d", value_parser = super::lifetime, value_name = "TIME")]
     certificate_ttl: Duration,
+    /// Where to serve /metrics, /healthz and /readyz, in plain HTTP
+    #[arg(long, env = "GRANARY_METRICS_LISTEN", value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
     render: RenderOptions,
     #[command(flatten)]
@@ -108,6 +111,7 @@ impl Serve {
 
         let routes = Services { fleet: fleet.clone(), authority: authority.clone() }.routes()?;
         let port = rpc::bind(self.listen)?;
+        let metrics_port = self.metrics_listen.map(rpc::bind).transpose()?;
         let socket = files::bind_private_socket(&self.state_dir.join(SOCKET))?;
         info!(listen = %port.local_addr()?, manifests = %self.manifest_dir.display(), "serving");
 
@@ -117,6 +121,9 @@ impl Serve {
             None => info!("writing files only: pass --kubeconfig to write to a cluster too"),
         }
         tasks.spawn(sinks.files.clone().run());
+        if let Some(port) = metrics_port {
+            tasks.spawn(probes::serve(port, fleet.clone()));
+        }
         if let Some(policy) = policy {
             tasks.spawn(policy::follow(policy, fleet.clone()));
         }

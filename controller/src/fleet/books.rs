@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use granary_render::{Context, Manifest, Owner, Rendering};
+use granary_render::{Manifest, Owner, Rendering};
 use jiff::Timestamp;
 
 use super::{Fleet, surroundings::View};
@@ -28,6 +28,8 @@ pub struct Book {
     /// Whether the sinks have this ledger.
     pub is_handed_over: bool,
     pub obstacles: BTreeMap<String, Obstacle>,
+    /// When the input was received that the sinks have yet to hear of.
+    pub changed_at: Option<Timestamp>,
 }
 
 impl Book {
@@ -94,8 +96,9 @@ impl Fleet {
 
     /// Takes in the control pillar. If it could not be read, what it last declared stays.
     pub fn declare_control(&mut self, loaded: Result<Rendering, String>) {
-        self.control_problem =
-            loaded.map(|declared| self.books.entry(Owner::Control).or_default().declared = Some(declared)).err();
+        let book = self.books.entry(Owner::Control).or_default();
+        book.changed_at = book.declared.is_some().then(Timestamp::now);
+        self.control_problem = loaded.map(|declared| book.declared = Some(declared)).err();
         self.replan(Owner::Control, Urgency::Bulk);
     }
 
@@ -110,16 +113,14 @@ impl Fleet {
             return;
         };
         if let Some(incoming) = node.incoming.take() {
+            book.changed_at = Some(incoming.snapshot.received_at);
             node.published = Some(incoming);
             book.is_rendered = false;
             self.unsaved.insert(Key::Node(key.clone()));
         }
         if !std::mem::replace(&mut book.is_rendered, true) {
-            let context = Context { instance: &self.settings.instance };
-            let declaration = node.published.as_ref().and_then(|published| published.declaration());
-            book.declared = declaration.map(|declaration| {
-                granary_render::node(&context, &self.policy, &self.roster, &node.enrolment.placement(), declaration)
-            });
+            let declared = self.render_node(key, &self.policy);
+            self.books.entry(owner.clone()).or_default().declared = declared;
         }
     }
 
@@ -187,20 +188,17 @@ impl Fleet {
         }
         let is_paused = self.is_paused(owner);
         let Some(book) = self.books.get_mut(owner) else { return };
+        let changed_at = book.changed_at.take();
         if !std::mem::replace(&mut book.is_handed_over, true) && !is_paused {
-            self.sinks.follow(owner, &book.ledger, urgency);
+            self.sinks.follow(owner, &book.ledger, urgency, changed_at);
         }
-        let Owner::Node(key) = owner else { return };
-        self.watchers.tell(key);
-        match self.nodes.get(key) {
-            Some(node) => {
-                if let Some(session) = node.session.as_ref().filter(|_| node.published.is_some()) {
-                    let report = Some(self.report(node));
-                    session.reports.send_if_modified(|sent| std::mem::replace(sent, report) != *sent);
-                }
+        let is_empty = book.ledger.is_empty();
+        self.tell(owner);
+        if let Owner::Node(key) = owner {
+            self.watchers.tell(key);
+            if is_empty && !self.nodes.contains_key(key) {
+                self.books.remove(owner);
             }
-            None if book.ledger.is_empty() => drop(self.books.remove(owner)),
-            None => {}
         }
     }
 

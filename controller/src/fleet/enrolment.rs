@@ -1,12 +1,14 @@
 //! Who belongs to the fleet: joining, being accepted, being replaced and being forgotten.
 
+use std::time::Duration;
+
 use granary_pillar::{NodeName, Target};
 use granary_render::Owner;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
-use super::{Fleet, Node, NodeKey, tokens};
+use super::{Fleet, Node, NodeKey, SessionError, tokens};
 use crate::{
     authority::PublicKey,
     ledger::{Removal, Stage},
@@ -25,6 +27,8 @@ pub struct Enrolment {
     pub enrolled_at: Timestamp,
     /// Until it is, it can publish nothing and has no claim to any name but its own.
     pub is_accepted: bool,
+    /// When its latest certificate runs out.
+    pub certified_until: Timestamp,
     /// Whether it was the first with its first label, and so may also run on the Node of that name.
     pub owns_short_name: bool,
 }
@@ -75,6 +79,7 @@ impl Fleet {
                     token: hash.clone(),
                     enrolled_at: now,
                     is_accepted: false,
+                    certified_until: now,
                     owns_short_name: false,
                 };
                 if token.is_exact() || token.auto_accept {
@@ -158,8 +163,17 @@ impl Fleet {
         self.rerender(affected);
     }
 
-    /// Whether a certificate for this name and key still speaks for a node.
-    pub fn honours(&self, name: &NodeName, key: &PublicKey) -> bool {
-        self.node(name).is_some_and(|node| node.enrolment.key == *key)
+    /// Notes a new certificate for a node, unless this key no longer speaks for it.
+    pub fn certify(&mut self, name: &NodeName, key: &PublicKey, lifetime: Duration) -> Result<(), SessionError> {
+        let node = self.nodes.get_mut(name.key().as_str()).filter(|node| node.enrolment.key == *key);
+        let enrolment = &mut node.ok_or(SessionError::Revoked)?.enrolment;
+        let until = Timestamp::now().saturating_add(lifetime).unwrap_or(Timestamp::MAX);
+        // A node that renews in a loop must not cause a write each time.
+        let is_news = until.duration_since(enrolment.certified_until).unsigned_abs() > lifetime / 100;
+        if is_news {
+            enrolment.certified_until = until;
+            self.mark_unsaved(Key::Node(name.key().into()));
+        }
+        Ok(())
     }
 }

@@ -5,9 +5,11 @@ mod adoption;
 mod books;
 mod brake;
 mod budget;
+mod census;
 mod changes;
 mod enrolment;
 mod node;
+mod outlook;
 mod pauses;
 mod records;
 mod report;
@@ -15,6 +17,7 @@ mod rollouts;
 mod session;
 mod snapshot;
 mod surroundings;
+mod telling;
 mod tokens;
 
 use std::{
@@ -25,6 +28,7 @@ use std::{
 
 use books::{Book, Claims};
 use brake::Brake;
+pub use census::Census;
 pub use changes::Changes;
 use changes::Watchers;
 pub use enrolment::{Enrolment, JoinError};
@@ -33,6 +37,7 @@ use granary_render::{Owner, Policy, Roster};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 pub use node::Node;
+pub use outlook::{Candidates, Prospect};
 use parking_lot::{Mutex, MutexGuard};
 pub use pauses::Pauses;
 pub use rollouts::MaxUnavailable;
@@ -127,6 +132,7 @@ impl Fleet {
     /// Judges every node anew. What the policy now refuses keeps running as it is.
     pub fn set_policy(&mut self, loaded: Result<Policy, String>) {
         self.policy_problem = loaded.as_ref().err().cloned();
+        self.replan(Owner::Control, Urgency::Bulk);
         if let Ok(policy) = loaded
             && self.policy != policy
         {
@@ -140,6 +146,14 @@ impl Fleet {
             self.books.entry(owner.clone()).and_modify(|book| book.is_rendered = false);
             self.replan(owner, Urgency::Bulk);
         }
+    }
+
+    pub fn sinks(&self) -> &Arc<Sinks> {
+        &self.sinks
+    }
+
+    pub fn instance(&self) -> &str {
+        &self.settings.instance
     }
 
     /// Has the reconciler look at an owner.
@@ -168,6 +182,16 @@ impl SharedFleet {
 
     pub fn lock(&self) -> MutexGuard<'_, Fleet> {
         self.fleet.lock()
+    }
+
+    /// For going through the nodes in order without holding the lock.
+    pub fn node_keys(&self) -> Vec<NodeKey> {
+        self.lock().nodes.keys().cloned().collect()
+    }
+
+    /// Ends when the reconciler has come round once more.
+    pub async fn pulse(&self) {
+        self.durably(|_| Ok::<_, Unsaved>(())).await.ok();
     }
 
     /// Ends when there is something to plan or save.

@@ -55,6 +55,10 @@ impl Node {
         target.matches(self.name(), self.grains())
     }
 
+    pub fn enrolment(&self) -> &Enrolment {
+        &self.enrolment
+    }
+
     pub fn is_accepted(&self) -> bool {
         self.enrolment.is_accepted
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use granary_proto::{Report, ServiceReport, ServiceState};
+use granary_proto::{Report, Rollout, ServiceReport, ServiceState};
 use granary_render::{Manifest, Owner, Unit};
 use jiff::{SignedDuration, Timestamp};
 
@@ -43,8 +43,42 @@ impl Fleet {
         report
     }
 
+    /// How the control pillar is doing, and what is wrong with the operator's files.
+    pub fn control_report(&self) -> Report {
+        let mut report = self.report_on_owner(&Owner::Control);
+        let faults = [("control pillar", &self.control_problem), ("policy", &self.policy_problem)];
+        let faults = faults
+            .into_iter()
+            .filter_map(|(input, fault)| Some(format!("the last good {input} stays: {}", fault.as_ref()?)));
+        report.problems.splice(..0, faults);
+        report
+    }
+
+    /// The names that an owner's Kubernetes Node may have.
+    pub(super) fn hosts_of(&self, owner: &Owner) -> Vec<String> {
+        let Owner::Node(key) = owner else { return Vec::new() };
+        self.nodes.get(key).map(|node| node.enrolment.placement().kubernetes_names()).unwrap_or_default()
+    }
+
+    fn rollout_of(&self, owner: &Owner, account: &Account) -> Option<Rollout> {
+        let cluster = self.sinks.cluster.as_ref()?;
+        let workload = account.current().find(|entry| entry.manifest.apply && entry.manifest.id.kind.is_workload())?;
+        let Some(live) = cluster.rollout(&workload.manifest) else {
+            return Some(Rollout { complete: workload.has_run, ..Rollout::default() });
+        };
+        let diagnosis = || cluster.diagnose(owner, &self.hosts_of(owner), &workload.manifest).or(live.fault);
+        let problem = if live.is_complete { None } else { diagnosis() };
+        Some(Rollout {
+            ready: live.ready,
+            wanted: live.wanted,
+            complete: live.is_complete,
+            problem: problem.unwrap_or_default(),
+        })
+    }
+
     fn report_on_owner(&self, owner: &Owner) -> Report {
-        let mut report = self.books.get(owner).map(|book| self.report_on(book)).unwrap_or_default();
+        let mut report = self.books.get(owner).map(|book| self.report_on(owner, book)).unwrap_or_default();
+        report.files_only = self.sinks.cluster.is_none();
         if self.is_paused(owner) {
             for service in report.services.iter_mut().filter(|service| service.state() != ServiceState::Refused) {
                 (service.state, service.reasons) = (ServiceState::Held.into(), vec![PAUSED.to_owned()]);
@@ -53,20 +87,20 @@ impl Fleet {
         report
     }
 
-    fn report_on(&self, book: &Book) -> Report {
+    fn report_on(&self, owner: &Owner, book: &Book) -> Report {
         let units = book.declared.iter().flat_map(|declared| &declared.units);
         let declared: HashSet<&str> = units.clone().map(|unit| unit.key.as_str()).collect();
         let undeclared = book.ledger.iter().filter(|(key, _)| !declared.contains(key.as_str()));
         Report {
             problems: book.declared.iter().flat_map(|declared| &declared.faults).map(ToString::to_string).collect(),
-            services: (units.map(|unit| self.report_on_unit(book, unit)))
+            services: (units.map(|unit| self.report_on_unit(owner, book, unit)))
                 .chain(undeclared.map(|(key, account)| self.report_on_undeclared(key, account)))
                 .collect(),
             ..Report::default()
         }
     }
 
-    fn report_on_unit(&self, book: &Book, unit: &Unit) -> ServiceReport {
+    fn report_on_unit(&self, owner: &Owner, book: &Book, unit: &Unit) -> ServiceReport {
         let account = book.ledger.get(&unit.key);
         let (state, reasons) = match (&unit.outcome, book.obstacles.get(&unit.key)) {
             (Err(faults), _) => (ServiceState::Refused, faults.iter().map(ToString::to_string).collect()),
@@ -91,6 +125,7 @@ impl Fleet {
             state: state.into(),
             reasons,
             warnings: unit.warnings.iter().map(ToString::to_string).collect(),
+            rollout: account.and_then(|account| self.rollout_of(owner, account)),
         }
     }
 
@@ -106,7 +141,7 @@ impl Fleet {
             name: headline(account.entries.iter().map(|entry| &*entry.manifest)),
             state: if hold.is_some() { ServiceState::Held } else { ServiceState::Removing }.into(),
             reasons,
-            warnings: Vec::new(),
+            ..ServiceReport::default()
         }
     }
 

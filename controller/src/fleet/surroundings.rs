@@ -29,7 +29,7 @@ impl Surroundings for View<'_> {
     }
 
     fn is_done(&self, entry: &Entry) -> bool {
-        self.fleet.sinks.progress(entry).all(|progress| progress == Progress::Done)
+        self.fleet.sinks.is_done(entry)
     }
 
     fn is_foreign(&self, entry: &Entry) -> bool {

@@ -9,15 +9,19 @@ use granary_runtime::token::JoinToken;
 use jiff::Timestamp;
 use tonic::{Request, Response, Status};
 
-use super::{Answers, Reply, Services, in_parts, internal, invalid};
+use super::{
+    Answers, Reply, Services, internal, invalid,
+    views::{self, owned},
+};
 use crate::{
     authority::{Peer, PublicKey},
-    fleet::{Fleet, Node, Token},
+    fleet::{Fleet, Token},
 };
 
 #[tonic::async_trait]
 impl Admin for Services {
     type ListNodesStream = Answers<v1::ListNodesResponse>;
+    type DiffStream = Answers<v1::DiffResponse>;
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Reply<v1::CreateTokenResponse> {
         let v1::CreateTokenRequest { node, ttl, uses, auto_accept, replace } = request.into_inner();
@@ -50,9 +54,21 @@ impl Admin for Services {
 
     async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Reply<Self::ListNodesStream> {
         let target = Target::glob(&request.get_ref().target).map_err(invalid)?;
+        Ok(Response::new(views::list(self.fleet.clone(), target, request.get_ref().watch)))
+    }
+
+    async fn get_node(&self, request: Request<v1::GetNodeRequest>) -> Reply<v1::GetNodeResponse> {
+        let name = request.get_ref().name.parse().map_err(invalid)?;
         let fleet = self.fleet.lock();
-        let nodes: Vec<_> = fleet.matching(&target).map(|node| describe(&fleet, node)).collect();
-        Ok(Response::new(in_parts(nodes.into_iter(), |nodes| v1::ListNodesResponse { nodes })))
+        Ok(Response::new(views::in_full(&fleet, fleet.node(&name).ok_or_else(|| not_enrolled(&name))?)))
+    }
+
+    async fn get_status(&self, _: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
+        Ok(Response::new(views::status(&self.fleet)))
+    }
+
+    async fn diff(&self, request: Request<v1::DiffRequest>) -> Reply<Self::DiffStream> {
+        super::diff::answers(&self.fleet, request.get_ref()).map(Response::new)
     }
 
     async fn accept_nodes(&self, request: Request<v1::AcceptNodesRequest>) -> Reply<v1::AcceptNodesResponse> {
@@ -166,28 +182,5 @@ fn choose(mut waiting: Vec<(Owner, ObjectId)>, object: &str) -> Result<(Owner, O
         (Some(only), true) => Ok(only),
         (Some(_), false) => Err(invalid(format!("several namespaces have one: use {kind}/NAMESPACE/{name}"))),
         (None, _) => Err(Status::not_found(format!("no definition is waiting to adopt {object}: see `granary nodes`"))),
-    }
-}
-
-fn owned(owner: &Owner, id: &ObjectId) -> v1::OwnedObject {
-    v1::OwnedObject {
-        owner: owner.to_string(),
-        kind: id.kind.to_string(),
-        namespace: id.namespace.clone().unwrap_or_default(),
-        name: id.name.clone(),
-    }
-}
-
-fn describe(fleet: &Fleet, node: &Node) -> v1::Node {
-    v1::Node {
-        name: node.name().to_string(),
-        connected: node.is_connected(),
-        last_seen: node
-            .last_seen()
-            .map(|at| prost_types::Timestamp { seconds: at.as_second(), nanos: at.subsec_nanosecond() }),
-        agent_version: node.agent_version().to_owned(),
-        report: Some(fleet.report(node)),
-        accepted: node.is_accepted(),
-        paused: fleet.is_paused(&node.owner()),
     }
 }

@@ -5,7 +5,7 @@ use granary_proto::{JoinRequest, JoinResponse, RenewRequest, RenewResponse, enro
 use tonic::{Request, Response, Status};
 
 use super::{Services, calling_node, internal, invalid};
-use crate::{authority::PublicKey, fleet::SessionError};
+use crate::authority::PublicKey;
 
 #[tonic::async_trait]
 impl Enrolment for Services {
@@ -13,16 +13,18 @@ impl Enrolment for Services {
         let JoinRequest { secret, node, csr } = request.into_inner();
         let name: NodeName = node.parse().map_err(invalid)?;
         let key = PublicKey::from_request(&csr).map_err(invalid)?;
-        self.change(|fleet| Ok(fleet.join(&secret, &name, &key)?)).await?;
+        self.change(|fleet| {
+            fleet.join(&secret, &name, &key)?;
+            Ok(fleet.certify(&name, &key, self.authority.lifetime())?)
+        })
+        .await?;
         let certificate = self.authority.node_certificate(&name, &key).map_err(internal)?;
         Ok(Response::new(JoinResponse { certificate }))
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<RenewResponse>, Status> {
         let (name, key) = calling_node(&request)?;
-        if !self.fleet.lock().honours(&name, &key) {
-            return Err(SessionError::Revoked.into());
-        }
+        self.fleet.lock().certify(&name, &key, self.authority.lifetime())?;
         let certificate = self.authority.node_certificate(&name, &key).map_err(internal)?;
         Ok(Response::new(RenewResponse { certificate }))
     }

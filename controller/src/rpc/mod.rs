@@ -1,11 +1,13 @@
 //! The gRPC services, the same on the TLS port and on the admin socket.
 
 mod admin;
+mod diff;
 mod enrolment;
 mod grains;
 mod listener;
 mod mine;
 mod tls;
+mod views;
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -24,6 +26,8 @@ use crate::{
 
 /// A grain of 1 MiB, with its facts and room to spare, so that one just past the limit gets a reason.
 const MAX_SNAPSHOT_BYTES: usize = 2 << 20;
+/// A control pillar and a policy to compare with.
+const MAX_CANDIDATE_BYTES: usize = 64 << 20;
 /// Anyone can send these, so they are kept small.
 const MAX_JOIN_BYTES: usize = 8 << 10;
 /// Long answers are sent in parts of about this size. One more node's share leaves a part under gRPC's 4 MiB.
@@ -50,7 +54,7 @@ impl Services {
         Ok(Routes::new(EnrolmentServer::new(self.clone()).max_decoding_message_size(MAX_JOIN_BYTES))
             .add_service(GrainsServer::new(self.clone()).max_decoding_message_size(MAX_SNAPSHOT_BYTES))
             .add_service(MineServer::new(self.clone()))
-            .add_service(AdminServer::new(self.clone()))
+            .add_service(AdminServer::new(self.clone()).max_decoding_message_size(MAX_CANDIDATE_BYTES))
             .add_service(tonic_health::server::health_reporter().1)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?)

@@ -12,6 +12,7 @@ use super::{
     folder::FolderError,
     worklist::{Job, Worklist},
 };
+use crate::metrics::METRICS;
 
 /// Writes to one folder contend for its lock, so more threads gain nothing.
 const CONCURRENCY: usize = 2;
@@ -29,7 +30,11 @@ pub struct Files {
 
 impl Files {
     pub fn new(folder: Folder, news: News) -> Arc<Self> {
-        Arc::new(Self { work: Worklist::new(news), folder, subfolders: Arc::default() })
+        Arc::new(Self { work: Worklist::new(news, METRICS.change_to_file.clone()), folder, subfolders: Arc::default() })
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.folder
     }
 
     pub async fn run(self: Arc<Self>) {

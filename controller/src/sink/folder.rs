@@ -68,6 +68,15 @@ impl Folder {
         Ok(true)
     }
 
+    /// What the file at `path` holds, if it is a manifest's size.
+    pub fn text(&self, path: &str) -> Option<String> {
+        const LARGEST_MANIFEST: usize = 4 << 20;
+        let root = self.open().ok()?;
+        let size = usize::try_from(root.symlink_metadata(path).ok()?.len()).ok()?;
+        let (found, _) = read(&root, path, size.min(LARGEST_MANIFEST)).ok()??;
+        Some(String::from_utf8_lossy(&found).into_owned())
+    }
+
     /// Removes the file at `path` if it is still this installation's. Says whether it did.
     pub fn remove(&self, path: &str, manifest: &Manifest) -> Result<bool, FolderError> {
         let text = manifest.file_text(&self.instance);

@@ -8,13 +8,14 @@ mod worklist;
 
 use std::sync::Arc;
 
-pub use cluster::{Cluster, Rollout};
+pub use cluster::{Cluster, Notice, Rollout};
 pub use files::Files;
 pub use folder::Folder;
 use granary_render::Owner;
+use jiff::Timestamp;
 pub use worklist::{Failure, News, Progress, Urgency, Want};
 
-use crate::ledger::{self, Entry, Ledger};
+use crate::ledger::{self, Entry, Ledger, Stage};
 
 pub struct Sinks {
     pub files: Arc<Files>,
@@ -23,10 +24,10 @@ pub struct Sinks {
 
 impl Sinks {
     /// Makes `ledger` all that the sinks look after for `owner`.
-    pub fn follow(&self, owner: &Owner, ledger: &Ledger, urgency: Urgency) {
+    pub fn follow(&self, owner: &Owner, ledger: &Ledger, urgency: Urgency, changed_at: Option<Timestamp>) {
         let entries = || ledger::entries(ledger);
         let files = entries().filter_map(|entry| Some((entry.manifest.path.clone()?, Want::of(entry))));
-        self.files.work.assign(owner, files, urgency);
+        self.files.work.assign(owner, files, urgency, changed_at);
         if let Some(cluster) = &self.cluster {
             let mut objects: Vec<_> = entries().filter(|entry| entry.manifest.apply).collect();
             // What pods refer to goes in before them.
@@ -35,13 +36,14 @@ impl Sinks {
                 owner,
                 objects.into_iter().map(|entry| (entry.manifest.id.clone(), Want::of(entry))),
                 urgency,
+                changed_at,
             );
         }
     }
 
     /// Leaves all that an owner has as it is.
     pub fn release(&self, owner: &Owner) {
-        self.follow(owner, &Ledger::new(), Urgency::Bulk);
+        self.follow(owner, &Ledger::new(), Urgency::Bulk, None);
     }
 
     /// How the pods of an entry are doing, if the cluster has this very version of it.
@@ -52,6 +54,24 @@ impl Sinks {
     /// Whether an object that Granary did not make is in an entry's way.
     pub fn is_foreign(&self, entry: &Entry) -> bool {
         self.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Foreign(_))))
+    }
+
+    /// One word for how far an entry has come.
+    pub fn state_of(&self, entry: &Entry) -> &'static str {
+        let is_failure = |progress: Progress| matches!(progress, Progress::Failed(failure) if !matches!(failure, Failure::Waiting(_) | Failure::Underway(_)));
+        if self.progress(entry).any(is_failure) {
+            "failed"
+        } else if entry.stage != Stage::Current {
+            "removing"
+        } else if self.is_done(entry) {
+            "applied"
+        } else {
+            "pending"
+        }
+    }
+
+    pub fn is_done(&self, entry: &Entry) -> bool {
+        self.progress(entry).all(|progress| progress == Progress::Done)
     }
 
     /// How far each sink that an entry goes to has come with it.

@@ -9,7 +9,9 @@ use std::{
 };
 
 use granary_render::{Manifest, Owner};
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::sync::{Notify, mpsc};
 use tracing::{debug, warn};
 
@@ -110,6 +112,8 @@ struct Slot {
     failures: usize,
     /// Tells the pending retry from those that it superseded.
     retry: u64,
+    /// When the change behind it was received, until it is done.
+    changed_at: Option<Timestamp>,
 }
 
 struct State<K> {
@@ -123,21 +127,28 @@ pub struct Worklist<K> {
     state: Mutex<State<K>>,
     wake: Notify,
     news: News,
+    latency: Histogram,
 }
 
 impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
-    pub fn new(news: News) -> Arc<Self> {
+    pub fn new(news: News, latency: Histogram) -> Arc<Self> {
         let state = State {
             slots: HashMap::new(),
             keys_of: HashMap::new(),
             queues: Default::default(),
             running: HashSet::new(),
         };
-        Arc::new(Self { state: Mutex::new(state), wake: Notify::new(), news })
+        Arc::new(Self { state: Mutex::new(state), wake: Notify::new(), news, latency })
     }
 
     /// Replaces an owner's wants. Keys that it no longer names are let go as they are.
-    pub fn assign(&self, owner: &Owner, wants: impl Iterator<Item = (K, Want)>, urgency: Urgency) {
+    pub fn assign(
+        &self,
+        owner: &Owner,
+        wants: impl Iterator<Item = (K, Want)>,
+        urgency: Urgency,
+        changed_at: Option<Timestamp>,
+    ) {
         let state = &mut *self.state.lock();
         let mut dropped: HashSet<K> = state.keys_of.remove(owner).into_iter().flatten().collect();
         let mut keys = Vec::new();
@@ -151,6 +162,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
                     queued: None,
                     failures: 0,
                     retry: 0,
+                    changed_at,
                 };
                 state.slots.insert(key.clone(), slot);
                 state.enqueue(&key, urgency);
@@ -202,6 +214,15 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         }
     }
 
+    pub fn announce_owner(&self, owner: &Owner) {
+        self.news.send(owner.clone()).ok();
+    }
+
+    /// Whether jobs are waiting for a place.
+    pub fn has_backlog(&self) -> bool {
+        self.state.lock().queues.iter().any(|queue| !queue.is_empty())
+    }
+
     pub fn announce_where(&self, selected: impl Fn(&K) -> bool) {
         for (_, slot) in self.state.lock().slots.iter().filter(|(key, _)| selected(key)) {
             self.news.send(slot.owner.clone()).ok();
@@ -246,6 +267,9 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
                 slot.failures = (slot.failures + 1).min(16);
                 tokio::spawn(self.clone().retry(key.clone(), slot.retry, delay));
             }
+        }
+        if let Some(changed_at) = slot.changed_at.take_if(|_| result.is_ok()) {
+            self.latency.observe(Timestamp::now().duration_since(changed_at).as_secs_f64());
         }
         let progress = result.map_or_else(Progress::Failed, |()| Progress::Done);
         if progress != slot.progress {

@@ -55,6 +55,10 @@ impl Live {
         Self { settled: true, ..self }
     }
 
+    pub fn labels(&self) -> Value {
+        serde_json::from_str::<Value>(&self.content).unwrap_or_default()["labels"].take()
+    }
+
     /// Whether a Node has these labels, and no others from this installation.
     pub fn has_labels_by(&self, instance: &str, labels: &Value) -> bool {
         let node: Value = serde_json::from_str(&self.content).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! Keeps the cluster equal to the ledgers, and touches nothing that Granary did not make.
 
+mod diagnosis;
+mod events;
 mod live;
 mod rollout;
 mod special;
@@ -7,6 +9,9 @@ mod watch;
 
 use std::sync::Arc;
 
+use diagnosis::Diagnoses;
+use events::Events;
+pub use events::Notice;
 use granary_render::{Kind, Manifest, ObjectId, Owner};
 use live::{Cache, Listing, Live};
 use parking_lot::Mutex;
@@ -18,7 +23,10 @@ use super::{
     Failure, News, Want,
     worklist::{Job, Worklist},
 };
-use crate::api::{Address, Api, ApiError, Apply, Expect, Propagation};
+use crate::{
+    api::{Address, Api, ApiError, Apply, Expect, Propagation},
+    metrics::METRICS,
+};
 
 /// The API server's throughput stops growing at about this many calls at a time.
 const CONCURRENCY: usize = 16;
@@ -28,18 +36,38 @@ pub struct Cluster {
     api: Api,
     instance: String,
     cache: Mutex<Cache>,
+    diagnoses: Mutex<Diagnoses>,
+    events: Events,
 }
 
 impl Cluster {
     pub fn new(api: Api, instance: String, news: News) -> Arc<Self> {
-        Arc::new(Self { work: Worklist::new(news), api, instance, cache: Mutex::default() })
+        Arc::new(Self {
+            work: Worklist::new(news, METRICS.change_to_api.clone()),
+            api,
+            instance,
+            cache: Mutex::default(),
+            diagnoses: Mutex::default(),
+            events: Events::default(),
+        })
     }
 
     pub async fn run(self: Arc<Self>) {
         // Other kinds are watched from their first use, so that an installation needs no rights for the rest.
         self.listing(Kind::Deployment);
         self.listing(Kind::Service);
-        self.work.clone().run(CONCURRENCY, |job| self.clone().carry_out(job)).await;
+        let write = self.work.clone().run(CONCURRENCY, |job| self.clone().carry_out(job));
+        tokio::spawn(self.clone().watch_pods());
+        tokio::join!(write, self.clone().publish_events());
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// Whether the cluster is known to have a manifest as it is.
+    pub fn has(&self, manifest: &Manifest) -> bool {
+        self.cache.lock().objects.get(&manifest.id).is_some_and(|live| live.matches(manifest))
     }
 
     /// How the pods of a workload are doing, if the cluster has this very version of it.

@@ -1,10 +1,16 @@
 //! Watching the cluster, one kind at a time, to see edits and rollouts as they happen.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use granary_render::{INSTANCE_LABEL, Kind, ObjectId};
-use kube::{api::DynamicObject, runtime::watcher};
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    api::DynamicObject,
+    core::PartialObjectMeta,
+    runtime::watcher::{self, Event},
+};
+use serde_json::json;
 use tracing::warn;
 
 use super::{
@@ -12,9 +18,6 @@ use super::{
     live::{Listing, Live},
 };
 use crate::{api, sink::Urgency};
-
-/// kube takes a watch for dead when it is silent for 5 s longer than this. A new one costs a single request.
-const WATCH_SECONDS: u32 = 60;
 
 impl Cluster {
     /// How far the watch on a kind has come, starting it if need be.
@@ -28,54 +31,53 @@ impl Cluster {
     }
 
     async fn watch(self: Arc<Self>, kind: Kind) {
-        let config = match kind {
-            // Granary uses these without having made them.
-            Kind::Node | Kind::Namespace => watcher::Config::default(),
-            _ => watcher::Config::default().labels(&format!("{INSTANCE_LABEL}={}", self.instance)),
+        let everything = watcher::Config::default();
+        let mut events = match kind {
+            // Granary uses these without having made them. A Node's status is large, and of no use here.
+            Kind::Node => api::watch(self.api.typed::<PartialObjectMeta<Node>>(), everything)
+                .map_ok(|event| {
+                    api::map_event(event, |node| DynamicObject {
+                        types: None,
+                        metadata: node.metadata,
+                        data: json!({}),
+                    })
+                })
+                .boxed(),
+            Kind::Namespace => api::watch(self.api.all(kind), everything),
+            _ => api::watch(self.api.all(kind), everything.labels(&format!("{INSTANCE_LABEL}={}", self.instance))),
         };
-        let mut events = std::pin::pin!(events(self.api.all(kind), config.timeout(WATCH_SECONDS)));
-        let backoff = || granary_runtime::backoff(Duration::from_millis(100), Duration::from_secs(2));
-        let (mut delays, mut last_fault) = (backoff(), String::new());
         let mut listed = HashMap::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(watcher::Event::Init) => {
-                    listed.clear();
-                    continue;
-                }
-                Ok(watcher::Event::InitApply(object)) => listed.extend([sighting(kind, object)]),
-                Ok(watcher::Event::InitDone) => {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(object)) => listed.extend([sighting(kind, object)]),
+                Ok(Event::InitDone) => {
                     self.cache.lock().replace(kind, std::mem::take(&mut listed));
                     self.work.recheck_where(|id| id.kind == kind);
-                    self.work.announce_where(|id| id.kind == kind);
+                    self.work.announce_where(|id| id.kind == kind || (kind == Kind::Node && id.kind.is_workload()));
                 }
-                Ok(watcher::Event::Apply(object)) => {
+                Ok(Event::Apply(object)) => {
                     let (id, live) = sighting(kind, object);
                     let change = self.cache.lock().observe(&id, live);
                     if change.content {
+                        self.announce_guests(&id);
                         self.work.recheck(&id, Urgency::Edit);
                     }
                     if change.rollout {
                         self.work.announce(&id);
                     }
                 }
-                Ok(watcher::Event::Delete(object)) => {
+                Ok(Event::Delete(object)) => {
                     let (id, live) = sighting(kind, object);
                     self.cache.lock().observe_deletion(&id, &live.uid);
                     self.work.recheck(&id, Urgency::Edit);
                     self.work.announce(&id);
+                    self.announce_guests(&id);
                 }
                 Err(cause) => {
-                    let fault = format!("cannot watch the cluster's {}: {cause}", kind.plural());
-                    if fault != last_fault {
-                        self.report_watch_fault(kind, &fault);
-                        last_fault = fault;
-                    }
-                    tokio::time::sleep(delays.next().unwrap_or_default()).await;
-                    continue;
+                    self.report_watch_fault(kind, &format!("cannot watch the cluster's {}: {cause}", kind.plural()))
                 }
             }
-            (delays, last_fault) = (backoff(), String::new());
         }
     }
 
@@ -87,27 +89,6 @@ impl Cluster {
             self.work.recheck_where(|id| id.kind == kind);
         }
     }
-}
-
-/// kube's watcher, started afresh when a list gets no answer: it would wait for that for ever.
-fn events(
-    objects: kube::Api<DynamicObject>,
-    config: watcher::Config,
-) -> impl Stream<Item = Result<watcher::Event<DynamicObject>, String>> {
-    let start = move || watcher(objects.clone(), config.clone()).boxed();
-    stream::unfold((start(), start, true), |(mut events, start, was_listing)| async move {
-        let patience = if was_listing { api::DEADLINE } else { Duration::MAX };
-        let Ok(event) = tokio::time::timeout(patience, events.next()).await else {
-            return Some((Err(format!("no answer within {} s", patience.as_secs())), (start(), start, true)));
-        };
-        let event = event?.map_err(|error| api::root_cause(&error));
-        let is_listing = match event {
-            Ok(watcher::Event::Init) => true,
-            Ok(watcher::Event::InitDone) => false,
-            _ => was_listing,
-        };
-        Some((event, (events, start, is_listing)))
-    })
 }
 
 fn sighting(kind: Kind, object: DynamicObject) -> (ObjectId, Live) {

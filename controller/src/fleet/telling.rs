@@ -1,0 +1,47 @@
+//! Passing an owner's report on: to its agent, and its faults to the cluster.
+
+use granary_proto::{Report, ServiceState};
+use granary_render::{Kind, ObjectId, Owner};
+
+use super::Fleet;
+use crate::{ledger::Account, sink::Notice};
+
+impl Fleet {
+    pub(super) fn tell(&self, owner: &Owner) {
+        let node = match owner {
+            Owner::Node(key) => self.nodes.get(key).filter(|node| node.published.is_some()),
+            Owner::Control => None,
+        };
+        let report = match (owner, node) {
+            (Owner::Control, _) => self.control_report(),
+            (_, node) => node.map(|node| self.report(node)).unwrap_or_default(),
+        };
+        if let Some(cluster) = &self.sinks.cluster {
+            cluster.set_notices(owner, if self.is_paused(owner) { Vec::new() } else { self.notices(owner, &report) });
+        }
+        if let Some(session) = node.and_then(|node| node.session.as_ref()) {
+            session.reports.send_if_modified(|sent| sent.replace(report) != *sent);
+        }
+    }
+
+    fn notices(&self, owner: &Owner, report: &Report) -> Vec<Notice> {
+        // What has no object yet is told of the Node, or for the control pillar, of the default namespace.
+        let home = || match self.hosts_of(owner).into_iter().next() {
+            Some(name) => ObjectId { kind: Kind::Node, namespace: None, name },
+            None => ObjectId { kind: Kind::Namespace, namespace: None, name: "default".into() },
+        };
+        let of_owner = |problem: &String| Notice { about: home(), reason: "Refused", message: problem.clone() };
+        let mut notices = Vec::from_iter(report.problems.iter().map(of_owner));
+        for service in &report.services {
+            let refusal = (service.state() == ServiceState::Refused).then(|| ("Refused", service.reasons.join("; ")));
+            let failure = service.rollout.iter().map(|rollout| ("Failed", rollout.problem.clone()));
+            for (reason, message) in refusal.into_iter().chain(failure).filter(|(_, message)| !message.is_empty()) {
+                let account = self.books.get(owner).and_then(|book| book.ledger.get(&service.key));
+                let in_place = account.into_iter().flat_map(Account::current).filter(|entry| self.sinks.is_done(entry));
+                let about = in_place.last().map_or_else(home, |entry| entry.manifest.id.clone());
+                notices.push(Notice { about, reason, message: format!("{}: {message}", service.key) });
+            }
+        }
+        notices
+    }
+}
