@@ -90,8 +90,8 @@ fn reasons_are_printed_whole_and_harmless() {
     assert_eq!(
         status(&current, &reported(&current, &[ServiceState::Refused])).to_text(),
         "cmp01: refused, connected to ctl:7465\n\n\
-         SERVICE   WORKLOAD        STATE\n\
-         local     libvirt-cmp01   refused\n\n\
+         SERVICE   WORKLOAD        STATE     READY\n\
+         local     libvirt-cmp01   refused   -\n\n\
          local: bad port\n  use \\u{1b}[1m80\n"
     );
 }
