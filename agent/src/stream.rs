@@ -39,6 +39,7 @@ pub struct Link {
 /// One run of an agent, over any number of connections.
 pub struct Publisher {
     run_id: String,
+    attempts: u64,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     link: watch::Sender<Link>,
 }
@@ -46,7 +47,7 @@ pub struct Publisher {
 impl Publisher {
     /// Publishes what `snapshots` holds. Snapshots that are replaced before their turn are skipped.
     pub fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> anyhow::Result<Self> {
-        Ok(Self { run_id: granary_runtime::random_id()?, snapshots, link: watch::Sender::default() })
+        Ok(Self { run_id: granary_runtime::random_id()?, attempts: 0, snapshots, link: watch::Sender::default() })
     }
 
     /// Follows the connection's state and the controller's reports.
@@ -64,7 +65,9 @@ impl Publisher {
     async fn exchange(&mut self, channel: Channel) -> Result<Infallible, Status> {
         // With room for one message, a slow link makes snapshots wait where newer ones replace them.
         let (outbox, outgoing) = mpsc::channel(1);
-        let hello = Hello { version: env!("CARGO_PKG_VERSION").into(), run_id: self.run_id.clone() };
+        self.attempts += 1;
+        let hello =
+            Hello { version: env!("CARGO_PKG_VERSION").into(), run_id: self.run_id.clone(), attempt: self.attempts };
         outbox.send(request(Up::Hello(hello))).await.map_err(|_| closed())?;
         let greeting = async {
             let mut inbox = GrainsClient::new(channel).publish(ReceiverStream::new(outgoing)).await?.into_inner();

@@ -184,7 +184,7 @@ impl Fleet {
     /// Gives an owner's ledger to the sinks and reports to its agent, unless some of it is not durable yet.
     pub fn hand_over(&mut self, owner: &Owner, urgency: Urgency) {
         if self.is_unsaved(owner) {
-            return;
+            return self.tell_of_failed_save(owner);
         }
         let is_paused = self.is_paused(owner);
         let Some(book) = self.books.get_mut(owner) else { return };

@@ -68,10 +68,13 @@ impl Fleet {
         if !node.is_accepted() {
             return Err(SessionError::Unaccepted(node.name().clone()));
         }
-        let hello = Hello { version: clipped(&hello.version, 64), run_id: clipped(&hello.run_id, 64) };
+        let hello = Hello { version: clipped(&hello.version, 64), run_id: clipped(&hello.run_id, 64), ..*hello };
         if let Some(session) = node.session.as_ref().filter(|session| session.hello.run_id != hello.run_id) {
             let by = SessionId { node: node_key, number: session.number };
             return Ok(Admission::Occupied { by, signals: session.signals.clone() });
+        }
+        if node.session.as_ref().is_some_and(|session| session.hello.attempt > hello.attempt) {
+            return Err(SessionError::Superseded);
         }
         self.sessions_started += 1;
         let (report_sender, reports) = watch::channel(None);

@@ -36,8 +36,11 @@ impl Surroundings for View<'_> {
         self.fleet.sinks.is_foreign(entry)
     }
 
-    fn awaits_allocation(&self, entry: &Entry) -> bool {
-        self.fleet.sinks.progress(entry).any(|progress| matches!(progress, Progress::Failed(Failure::Allocated(_))))
+    fn can_take_over(&self, entry: &Entry) -> bool {
+        matches!(
+            self.fleet.sinks.progress(entry).last(),
+            None | Some(Progress::Done | Progress::Failed(Failure::Allocated(_)))
+        )
     }
 
     fn rollout(&self, entry: &Entry) -> Option<Rollout> {

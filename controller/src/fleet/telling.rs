@@ -4,7 +4,7 @@ use granary_proto::{Report, ServiceState};
 use granary_render::{Kind, ObjectId, Owner};
 
 use super::Fleet;
-use crate::{ledger::Account, sink::Notice};
+use crate::{ledger::Account, sink::Notice, store::Key};
 
 impl Fleet {
     pub(super) fn tell(&self, owner: &Owner) {
@@ -21,6 +21,18 @@ impl Fleet {
         }
         if let Some(session) = node.and_then(|node| node.session.as_ref()) {
             session.reports.send_if_modified(|sent| sent.replace(report) != *sent);
+        }
+    }
+
+    /// A new report would acknowledge what is not durable, so the last one is sent again with the reason.
+    pub(super) fn tell_of_failed_save(&self, owner: &Owner) {
+        let Owner::Node(key) = owner else { return };
+        let session = self.nodes.get(key).and_then(|node| node.session.as_ref());
+        if let (Some(session), Some(reason)) = (session, self.unsavable.get(&Key::Node(key.clone()))) {
+            let warnings = vec![format!("the controller cannot save this node's changes: {reason}")];
+            session.reports.send_if_modified(|sent| {
+                std::mem::replace(&mut sent.get_or_insert_default().warnings, warnings.clone()) != warnings
+            });
         }
     }
 

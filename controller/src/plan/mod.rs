@@ -33,8 +33,9 @@ pub trait Surroundings {
     fn is_done(&self, entry: &Entry) -> bool;
     /// Whether the cluster has been asked, and has an object in the entry's way.
     fn is_foreign(&self, entry: &Entry) -> bool;
-    /// Whether the entry is valid and lacks only an address or port that another object holds.
-    fn awaits_allocation(&self, entry: &Entry) -> bool;
+    /// Whether the entry is in the cluster, or lacks only an address or port that another object holds.
+    /// Its file counts only if it goes to no cluster.
+    fn can_take_over(&self, entry: &Entry) -> bool;
     /// How the entry's pods are doing, if the cluster has this very version of it.
     fn rollout(&self, entry: &Entry) -> Option<Rollout>;
     /// Whether a workload has ready pods to lose, or may have.

@@ -94,9 +94,7 @@ impl<S: Surroundings> Planner<'_, S> {
                     .filter(|successor| {
                         successor.manifest.id.kind.is_workload() || successor.manifest.id.kind == entry.manifest.id.kind
                     })
-                    .all(|successor| {
-                        self.surroundings.is_done(successor) || self.surroundings.awaits_allocation(successor)
-                    }),
+                    .all(|successor| self.surroundings.can_take_over(successor)),
             };
             if is_due {
                 account.entries[index].stage = Stage::Due;

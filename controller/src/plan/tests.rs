@@ -32,8 +32,8 @@ impl Surroundings for World {
         false
     }
 
-    fn awaits_allocation(&self, _: &Entry) -> bool {
-        false
+    fn can_take_over(&self, _: &Entry) -> bool {
+        self.is_done
     }
 
     fn rollout(&self, _: &Entry) -> Option<Rollout> {

@@ -44,6 +44,18 @@ fn an_unwritable_manifest_folder_does_not_stop_the_cluster_and_recovers() {
 }
 
 #[test]
+fn a_renamed_service_replaces_its_predecessor_while_the_folder_is_unwritable() {
+    let cluster = Cluster::start();
+    let controller = Controller::start_on(&cluster, &[]);
+    let agent = web01(&controller);
+
+    let _aside = block(&controller);
+    agent.edit("service: web", "service: shop");
+    eventually("the successor exists", || cluster.exists(Kind::DEPLOYMENT, "shop-web01"));
+    eventually("the predecessor is gone", || !cluster.exists(Kind::DEPLOYMENT, "web-web01"));
+}
+
+#[test]
 fn a_file_that_a_crash_left_under_its_temporary_name_is_removed() {
     let mut controller = Controller::start(&[]);
     let _agent = web01(&controller);

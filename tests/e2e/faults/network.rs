@@ -130,3 +130,18 @@ fn a_late_snapshot_on_an_old_stream_does_not_overwrite_the_new_one() {
     agent.write(&web_grain("v2"));
     await_written(&controller, "v2");
 }
+
+#[test]
+fn a_late_hello_on_an_old_stream_does_not_evict_the_new_one() {
+    let controller = Controller::start(&[]);
+    let mut agent = web01(&controller);
+    let proxy = put_behind_proxy(&mut agent, &controller);
+
+    proxy.stall_new();
+    proxy.hang_up();
+    eventually("the agent has begun another stream", || proxy.is_holding());
+    sleep(MOMENT);
+    proxy.admit_new();
+    proxy.hang_up();
+    assert_thaw_is_harmless(&proxy, &controller, &agent);
+}
