@@ -47,6 +47,9 @@ pub struct Options {
     /// Write the grain file from this pillar's kubernetes:pool:service, again whenever it changes
     #[arg(long, env = "GRANARY_PILLAR", value_name = "PATH")]
     pillar: Option<PathBuf>,
+    /// A YAML file of further grains, such as /etc/salt/grains. Later files win, and the grain file wins over all
+    #[arg(long, env = "GRANARY_STATIC_GRAINS", value_delimiter = ',', value_name = "PATH")]
+    static_grains: Vec<PathBuf>,
     #[command(flatten)]
     log: LogOptions,
 }
@@ -65,7 +68,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
 
     info!(%node, version = env!("CARGO_PKG_VERSION"), "starting");
-    let mut files = Files::new(node.clone(), &options.grain_file, options.pillar)?;
+    let mut files =
+        Files::new(node.clone(), &options.grain_file, options.pillar)?.with_static_grains(options.static_grains);
     let controllers =
         if options.controller.is_empty() { files.follow_controllers()? } else { watch::channel(options.controller).1 };
     let source = Source::start(files)?;

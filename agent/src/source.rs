@@ -1,6 +1,7 @@
-//! Keeps the snapshot in step with the host's facts, the pillar and the grain file.
+//! Keeps the snapshot in step with the host's facts, the static grains, the pillar and the grain file.
 
 mod files;
+mod static_grains;
 #[cfg(test)]
 mod tests;
 

@@ -5,11 +5,13 @@
 //! - [`yaml`] reads and writes that tree.
 //! - [`Pillar`] loads a file or a reclass inventory, and resolves its `${a:b:c}` references on demand.
 //! - [`grain`] cuts a node's grain out of a pillar, checks a grain file and lays it over host facts.
-//! - [`NodeName`] names a node; a [`Target`] selects nodes, by [`Glob`].
+//! - [`NodeName`] names a node; a [`Target`] selects nodes, by a [`Glob`] or in Salt's other ways.
+//! - [`mine`] has the functions that read one node's grains.
 
 mod budget;
 mod glob;
 pub mod grain;
+pub mod mine;
 mod node_name;
 mod pillar;
 mod scalar;
@@ -23,5 +25,5 @@ pub use glob::{Glob, GlobError};
 pub use grain::GrainError;
 pub use node_name::{NodeName, NodeNameError};
 pub use pillar::{InventoryError, Pillar, PillarError, ReferenceError, ReferenceFault};
-pub use target::{Target, TargetError};
+pub use target::{CutOff, Deadline, Target, TargetError, TargetType};
 pub use value::{Map, Typed, Value};

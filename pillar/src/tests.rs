@@ -2,6 +2,7 @@
 
 mod grains;
 mod inventories;
+mod mine;
 mod references;
 mod round_trip;
 mod targets;

@@ -1,6 +1,6 @@
 //! `granary nodes` and `granary mine get`.
 
-use granary_tests::{Agent, Controller, eventually_eq, parse_yaml};
+use granary_tests::{Agent, Controller, Scratch, eventually_eq, parse_yaml, replace_file};
 use serde_json::json;
 
 use crate::fixtures::*;
@@ -29,16 +29,60 @@ fn nodes_lists_each_node_with_its_connection_and_services() {
 }
 
 #[test]
-fn mine_get_answers_for_the_nodes_that_a_glob_matches() {
+fn mine_get_calls_functions_and_says_who_is_absent() {
     let controller = Controller::start(&[]);
-    for node in ["cmp01", "cmp02", "gtw01"] {
-        Agent::with_grain(&controller, node, &web_grain("v1")).wait_until_applied();
-    }
-    let matched = |target| -> Vec<String> { controller.mine(target).as_object().unwrap().keys().cloned().collect() };
+    let grain = web_grain("v1") + "build: 1.10\nipv4: [127.0.0.1, 10.0.0.7]\nmotd: \"\\e[2J\"\n";
+    let mut agents = ["cmp01", "cmp02"].map(|node| Agent::with_grain(&controller, node, &grain));
+    agents.iter().for_each(|agent| drop(agent.wait_until_applied()));
+    let get = |args: &[&str]| controller.cli(&[&["mine", "get"], args].concat());
+    let json = |args: &[&str]| get(&[args, &["-o", "json"]].concat()).json();
 
-    assert_eq!(matched("*"), ["cmp01", "cmp02", "gtw01"]);
-    assert_eq!(matched("cmp*"), ["cmp01", "cmp02"]);
-    assert_eq!(matched("???01"), ["cmp01", "gtw01"]);
+    assert_eq!(json(&["cmp01", "grains.item", "id", "rack"]), json!({"cmp01": {"id": "cmp01", "rack": ""}}));
+    assert_eq!(json(&["cmp01", "network.ip_addrs"]), json!({"cmp01": ["10.0.0.7"]}));
+    assert_eq!(get(&["*", "grains.get", "build"]).success(), "cmp01: 1.10\ncmp02: 1.10\n");
+    for format in ["table", "json", "yaml"] {
+        assert_eq!(get(&["gtw*", "grains.ls", "-o", format]).success(), "{}\n");
+        assert!(!get(&["*", "grains.items", "-o", format]).success().contains('\x1b'));
+    }
+    assert_mentions(&get(&["*", "cmd.run"]).failure(), "not a mine function");
+    assert_eq!(get(&["*", "grains.ls"]).stderr, "");
+
+    agents[1].process.kill();
+    eventually_eq("the pings", || json(&["*", "test.ping"]), json!({"cmp01": true, "cmp02": false}));
+    assert_mentions(&get(&["*", "grains.ls"]).stderr, "out of date: cmp02 ");
+    assert_eq!(json(&["*", "grains.get", "id", "--connected"]), json!({"cmp01": "cmp01"}));
+}
+
+#[test]
+fn the_mine_holds_a_service_that_was_refused() {
+    let controller = Controller::start(&[]);
+    let agent = Agent::with_grain(&controller, "cmp01", "kubernetes: {service: {service: web, kind: Teapot}}");
+    agent.wait_until_told("refused");
+    assert_eq!(controller.mine("*")["cmp01"]["kubernetes"]["service"]["kind"], "Teapot");
+}
+
+#[test]
+fn static_grains_are_layered_followed_and_outlast_a_typo() {
+    let (controller, dir) = (Controller::start(&[]), Scratch::create());
+    let site = dir.write("site", "{kernel: Hurd, rack: site, row: site, id: other, kubernetes: {service: {}}}");
+    let host = dir.write("host", "{rack: host, row: host}");
+    let args = ["--static-grains", site.to_str().unwrap(), "--static-grains", host.to_str().unwrap()];
+    let mut agent = Agent::with_token(&controller, "cmp01", &controller.token("cmp01"), "row: grain", &args);
+    let grains = || {
+        let grains = &controller.mine("*")["cmp01"];
+        json!(["id", "kernel", "rack", "row", "kubernetes"].map(|key| &grains[key]))
+    };
+    eventually_eq("the layers", grains, json!(["cmp01", "Hurd", "host", "grain", null]));
+    replace_file(&host, "rack: moved");
+    let moved = json!(["cmp01", "Hurd", "moved", "grain", null]);
+    eventually_eq("the edit", grains, moved.clone());
+
+    agent.process.kill();
+    replace_file(&host, "rack: [");
+    agent.process.restart();
+    let is_reported = || controller.node("cmp01")["problems"].to_string().contains("--static-grains");
+    eventually_eq("the typo is reported", is_reported, true);
+    assert_eq!(grains(), moved);
 }
 
 #[test]

@@ -21,13 +21,14 @@ use granary_runtime::{
 use tokio::sync::watch;
 use tracing::info;
 
-use super::Reading;
+use super::{Reading, static_grains::StaticGrains};
 use crate::{controllers, facts, stream::snapshot};
 
 /// The inputs of a snapshot.
 pub struct Files {
     node: NodeName,
     facts: Value,
+    static_grains: StaticGrains,
     grain_file: PathBuf,
     pillar: Option<PathBuf>,
     /// Kept in step with the pillar, if that is where they come from.
@@ -42,19 +43,35 @@ impl Files {
         {
             bail!("--pillar and --grain-file are the same file, and the agent would overwrite the pillar");
         }
-        Ok(Self { facts: facts::gather(&node), node, grain_file, pillar, controllers: None })
+        Ok(Self {
+            facts: facts::gather(&node),
+            static_grains: StaticGrains::default(),
+            node,
+            grain_file,
+            pillar,
+            controllers: None,
+        })
+    }
+
+    /// Lays the grains in these files over the host's facts.
+    pub fn with_static_grains(self, paths: Vec<PathBuf>) -> Self {
+        Self { static_grains: StaticGrains::new(paths), ..self }
     }
 
     /// What to watch.
     pub fn paths(&self) -> Vec<PathBuf> {
-        self.pillar.as_deref().into_iter().flat_map(Pillar::sources).chain([self.grain_file.clone()]).collect()
+        let pillar = self.pillar.as_deref().into_iter().flat_map(Pillar::sources);
+        pillar.chain(self.static_grains.paths()).chain([self.grain_file.clone()]).collect()
     }
 
     /// The controllers that the pillar names, now and after each later reading.
     pub fn follow_controllers(&mut self) -> anyhow::Result<watch::Receiver<Vec<String>>> {
         let path =
             self.pillar.as_ref().context("pass --controller, or a --pillar that names the Kubernetes masters")?;
-        let named = controllers::from_pillar(&pillar::load(path, Some(&self.node), &self.facts)?)?;
+        // A fault in the static grains is reported by the first reading.
+        let facts = self.static_grains.read_over(&self.facts).0;
+        let named =
+            controllers::from_pillar(&pillar::load(path, Some(&self.node), facts.as_ref().unwrap_or(&self.facts))?)?;
         Ok(self.controllers.insert(watch::Sender::new(named)).subscribe())
     }
 
@@ -64,18 +81,24 @@ impl Files {
 
     /// Brings the grain file up to date with the pillar, if there is one, and reads it.
     pub fn read(&mut self) -> Reading {
-        let updated = self.pillar.as_ref().map_or(Ok(()), |path| self.follow_pillar(path));
+        let (facts, static_error) = self.static_grains.read_over(&self.facts);
+        // The pillar may refer to the facts, so it waits until they are known.
+        let inputs = self.pillar.as_ref().zip(facts.as_ref());
+        let updated = inputs.map_or(Ok(()), |(path, facts)| self.follow_pillar(path, facts));
         let (grain, error) = match read_grain(&self.grain_file) {
             Ok(grain) => (Some(grain), updated.err()),
             Err(error) => (None, updated.err().or(Some(error))),
         };
-        let unfinished = error.as_ref().is_some_and(pillar::is_unfinished);
-        let problem = error.map(|error| format!("{error:#}")).unwrap_or_default();
-        Reading { snapshot: snapshot(yaml::to_string(&self.facts), grain, problem), unfinished }
+        let errors = Vec::from_iter(static_error.into_iter().chain(error));
+        let unfinished = errors.iter().any(pillar::is_unfinished);
+        let problem = Vec::from_iter(errors.iter().map(|error| format!("{error:#}"))).join("; ");
+        // Sent no facts, the controller keeps the last ones.
+        let facts = facts.as_ref().map(yaml::to_string).unwrap_or_default();
+        Reading { snapshot: snapshot(facts, grain, problem), unfinished }
     }
 
-    fn follow_pillar(&self, path: &Path) -> anyhow::Result<()> {
-        let pillar = pillar::load(path, Some(&self.node), &self.facts)?;
+    fn follow_pillar(&self, path: &Path, facts: &Value) -> anyhow::Result<()> {
+        let pillar = pillar::load(path, Some(&self.node), facts)?;
         // An edit that names no usable controller leaves the last ones in place.
         if let Some(current) = &self.controllers
             && let Ok(named) = controllers::from_pillar(&pillar)

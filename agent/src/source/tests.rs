@@ -96,6 +96,29 @@ fn an_unusable_grain_file_is_a_problem_and_no_grain() {
     assert_eq!(host.files.read().snapshot.problem, "");
 }
 
+#[test]
+fn static_grains_reach_the_pillar_which_waits_until_they_are_known() {
+    let mut host = host(true);
+    let path = host.pillar.with_file_name("grains");
+    fs::write(&host.pillar, PILLAR.replace("linux:system:name", "grains:kernel")).unwrap();
+    host.files = host.files.with_static_grains(vec![path.clone()]);
+    let unknown = host.files.read().snapshot;
+    assert!(unknown.facts.is_empty() && unknown.grain.is_none(), "{unknown:?}");
+
+    fs::write(&path, "kernel: Hurd").unwrap();
+    let good = host.files.read();
+    assert_eq!(sent(&good, "kubernetes:service:role").unwrap(), "Hurd");
+    let aliases = format!("a: &a {}\nb: [*a, *a, *a]", "x".repeat(100_000));
+    for (text, problem) in [("a: [", "line"), ("- a", "not a list"), (&aliases, "192 KiB")] {
+        fs::write(&path, text).unwrap();
+        let snapshot = host.files.read().snapshot;
+        assert!(snapshot.problem.contains(problem) && snapshot.problem.contains("/grains"), "{}", snapshot.problem);
+        assert_eq!((&snapshot.facts, &snapshot.grain), (&good.snapshot.facts, &good.snapshot.grain));
+    }
+    fs::write(&path, "# none\n").unwrap();
+    assert_eq!(sent(&host.files.read(), "kubernetes:service:role").unwrap(), "Linux");
+}
+
 #[tokio::test]
 async fn an_edit_of_the_pillar_becomes_a_snapshot() {
     let host = host(true);
