@@ -4,6 +4,7 @@
 
 mod blast_radius;
 mod command_line;
+mod config_maps;
 mod control_pillar;
 mod crashes;
 mod demo;
@@ -27,6 +28,7 @@ mod privacy;
 mod render;
 mod restarts;
 mod rollout_status;
+mod states;
 mod status;
 mod targeting;
 mod watching;

@@ -101,6 +101,15 @@ struct RenderOptions {
     /// A file of grants that let nodes reach beyond themselves
     #[arg(long, env = "GRANARY_POLICY", value_name = "FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    templates: FileRoots,
+}
+
+#[derive(clap::Args)]
+struct FileRoots {
+    /// A folder that `salt://` paths are looked up in; the first that has a file wins
+    #[arg(long = "file-root", env = "GRANARY_FILE_ROOT", value_delimiter = ':', value_name = "DIR")]
+    roots: Vec<PathBuf>,
 }
 
 fn instance_name(text: &str) -> Result<String, &'static str> {
