@@ -7,10 +7,13 @@
 //! - [`grain`] cuts a node's grain out of a pillar, checks a grain file and lays it over host facts.
 //! - [`NodeName`] names a node; a [`Target`] selects nodes, by a [`Glob`] or in Salt's other ways.
 //! - [`mine`] has the functions that read one node's grains.
+//! - `jinja`, behind the feature of that name, renders templates as Salt does.
 
 mod budget;
 mod glob;
 pub mod grain;
+#[cfg(feature = "jinja")]
+pub mod jinja;
 pub mod mine;
 mod node_name;
 mod pillar;
