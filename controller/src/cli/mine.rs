@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, stdout};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use granary_pillar::TargetType;
 use granary_proto::{EncodedValue, Encoding, GetRequest};
 use granary_runtime::output::{Format, OutputOptions, note, print, printable_lines};
@@ -33,7 +33,7 @@ pub struct Get {
     #[arg(value_name = "ARG")]
     arguments: Vec<String>,
     /// Leave out the nodes that are not connected
-    #[arg(long, env = "GRANARY_CONNECTED", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "GRANARY_CONNECTED", value_parser = BoolishValueParser::new())]
     connected: bool,
     #[command(flatten)]
     output: OutputOptions,
@@ -43,27 +43,27 @@ pub struct Get {
     connection: Connection,
 }
 
-/// Salt's flags. They are short for `--tgt-type`, whose variable serves them all.
+/// Salt's flags. Each is short for a `--tgt-type`.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Type of target")]
 struct TargetTypeOptions {
     /// Names: web1,web2
-    #[arg(short = 'L', long, group = "type")]
+    #[arg(short = 'L', long, env = "GRANARY_TGT_LIST", group = "type")]
     list: bool,
     /// A regular expression on the start of the name: 'web\d+'
-    #[arg(short = 'E', long, group = "type")]
+    #[arg(short = 'E', long, env = "GRANARY_TGT_PCRE", group = "type")]
     pcre: bool,
     /// A grain and a glob: 'os:Deb*'
-    #[arg(short = 'G', long, group = "type")]
+    #[arg(short = 'G', long, env = "GRANARY_TGT_GRAIN", group = "type")]
     grain: bool,
     /// A grain and a regular expression: 'os:(Debian|Ubuntu)'
-    #[arg(short = 'P', long, group = "type")]
+    #[arg(short = 'P', long, env = "GRANARY_TGT_GRAIN_PCRE", group = "type")]
     grain_pcre: bool,
     /// An address or a subnet: 10.0.0.0/8
-    #[arg(short = 'S', long, group = "type")]
+    #[arg(short = 'S', long, env = "GRANARY_TGT_IPCIDR", group = "type")]
     ipcidr: bool,
     /// Several of these: 'web* and not (G@os:Debian or L@web1,web2)'
-    #[arg(short = 'C', long, group = "type")]
+    #[arg(short = 'C', long, env = "GRANARY_TGT_COMPOUND", group = "type")]
     compound: bool,
     /// The type by its name, for when none of the flags is given
     #[arg(long, env = "GRANARY_TGT_TYPE", default_value = "glob", value_name = "TYPE")]
