@@ -76,7 +76,7 @@ impl Entry {
 
     /// Whether removing it deletes an object. Deleting a namespace would take all that is in it.
     pub fn is_pruned(&self) -> bool {
-        !matches!(self.manifest.id.kind, Kind::Namespace | Kind::Node)
+        !matches!(self.manifest.id.kind, Kind::Namespace | Kind::Node) && !self.manifest.is_plain_file()
     }
 }
 

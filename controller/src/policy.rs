@@ -25,14 +25,13 @@ pub fn source(path: PathBuf) -> anyhow::Result<Reloaded<Policy>> {
 }
 
 /// Keeps the fleet's policy equal to the last good file.
-pub async fn follow(source: Reloaded<Policy>, fleet: SharedFleet) {
-    source
-        .follow(|loaded| {
-            match &loaded {
-                Ok(_) => info!("read the policy"),
-                Err(fault) => error!("the last good policy stays: {fault}"),
-            }
-            fleet.lock().set_policy(loaded);
-        })
-        .await;
+pub async fn follow(mut source: Reloaded<Policy>, fleet: SharedFleet) {
+    loop {
+        let loaded = source.next().await;
+        match &loaded {
+            Ok(_) => info!("read the policy"),
+            Err(fault) => error!("the last good policy stays: {fault}"),
+        }
+        fleet.lock().set_policy(loaded);
+    }
 }

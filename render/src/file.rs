@@ -11,6 +11,9 @@ impl Manifest {
     /// The content of this object's file.
     pub fn file_text(&self, instance: &str) -> String {
         let json = self.json.get();
+        if self.is_plain_file() {
+            return serde_json::from_str(json).unwrap_or_default();
+        }
         let mut text = format!("{BEFORE_INSTANCE}{}{AFTER_INSTANCE}\n", instance.escape_debug());
         let header = text.len();
         text.reserve(json.len() * 2);

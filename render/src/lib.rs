@@ -15,6 +15,8 @@
 //! `file` gives a manifest's text on disk.
 
 mod build;
+mod config_map;
+mod config_stamp;
 mod control;
 mod fault;
 mod file;
@@ -27,6 +29,7 @@ mod quantity;
 mod read;
 mod reader;
 mod roster;
+mod site;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -40,6 +43,7 @@ pub use manifest::*;
 pub use node::{Node, node};
 pub use policy::{Policy, Quota};
 pub use roster::Roster;
+pub use site::{ConfigFiles, Formulas, Site};
 pub use unit::{Rendering, Unit};
 
 /// What is the same for everything that one installation renders.

@@ -71,8 +71,31 @@ pub struct Manifest {
     pub digest: String,
     /// For a workload, a hash of its pod template: pods restart when this changes.
     pub pod_digest: Option<String>,
-    /// The object, as compact JSON.
+    /// For a workload, the ConfigMaps that it uses.
+    #[serde(default, skip_serializing_if = "Config::is_empty")]
+    pub config: Config,
+    /// The object as compact JSON, or for a plain file, its text as a JSON string.
     pub json: Box<RawValue>,
+}
+
+impl Manifest {
+    /// Whether it is only a file, and holds no object.
+    pub fn is_plain_file(&self) -> bool {
+        self.json.get().starts_with('"')
+    }
+}
+
+/// See [`Rendering::stamp`](crate::Rendering::stamp).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Config {
+    pub(crate) names: Vec<String>,
+    pub(crate) stamp: Option<String>,
+}
+
+impl Config {
+    fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
 }
 
 impl PartialEq for Manifest {

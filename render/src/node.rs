@@ -9,7 +9,7 @@ use crate::reader::Field;
 use crate::roster::Seat;
 use crate::syntax::{DNS_NAME, FILE_NAME};
 use crate::unit::Renderer;
-use crate::{Context, Owner, Policy, Rendering, Roster, read};
+use crate::{Context, Manifest, Owner, Policy, Rendering, Roster, Unit, config_map, read};
 
 /// The key of the definition under `kubernetes:service`, as in the pillar.
 const LOCAL: &str = "local";
@@ -36,25 +36,57 @@ impl Node {
 /// Renders the value of a grain's `kubernetes` key. An empty map is nothing to run.
 pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node, kubernetes: &Value) -> Rendering {
     let seat = Seat::new(roster, node);
-    let mut judge = Judge::new(policy, &seat);
     let mut pin = node.kubernetes_names();
     let rival = pin.iter().find_map(|host| seat.rival_for_host(host));
     pin.retain(|host| (DNS_NAME.accepts)(host) && seat.rival_for_host(host).is_none());
-    let owner = Owner::Node(node.name.key().into());
-    let mut renderer = Renderer::new(Origin { instance: context.instance, owner, pin: Some(&pin) });
-    let name = node.name.as_str();
-    let mut unit = |key: &str, field: Field<'_>| {
-        let stem = if key == LOCAL { name.to_owned() } else { format!("{name}-{key}") };
-        renderer.unit(key, field, |renderer, field| {
-            renderer.definition(field, &stem, |field| {
-                if let Some(rival) = rival.filter(|_| pin.is_empty()) {
+    let origin = Origin { instance: context.instance, owner: Owner::Node(node.name.key().into()), pin: Some(&pin) };
+    let mut grain =
+        Grain { node, seat: &seat, rival, judge: Judge::new(policy, &seat), renderer: Renderer::new(origin) };
+
+    let report = Report::default();
+    let units = Field::root("kubernetes", kubernetes, &report).table(|table| {
+        // A key without a value may be a file that was cut short, so null is a fault here.
+        let mut units = Vec::from_iter(table.nullable("service").and_then(|field| grain.service(LOCAL, field)));
+        if let Some(services) = table.nullable("services") {
+            units.extend(services.entries(|key, field| {
+                if key == LOCAL {
+                    field.refuse("this key stands for `kubernetes:service`; move or rename it");
+                    return None;
+                }
+                field.check(key, &FILE_NAME).then(|| grain.service(key, field))?
+            }));
+        }
+        if let Some(maps) = table.nullable("configmap") {
+            units.extend(maps.entries(|key, field| field.check(key, &DNS_NAME).then(|| grain.config_map(key, field))?));
+        }
+        table.get("local_volumes");
+        Some(units)
+    });
+    Rendering { units: units.unwrap_or_default(), faults: report.faults.into_vec() }
+}
+
+/// Renders the entries of one node's grain.
+struct Grain<'a> {
+    node: &'a Node,
+    seat: &'a Seat<'a>,
+    /// Another node that has one of its Kubernetes Node's names.
+    rival: Option<&'a str>,
+    judge: Judge<'a>,
+    renderer: Renderer<'a>,
+}
+
+impl Grain<'_> {
+    fn service(&mut self, key: &str, field: Field<'_>) -> Option<Unit> {
+        let (node, rival, is_pinned) =
+            (self.node, self.rival, self.renderer.origin.pin.is_some_and(|pin| !pin.is_empty()));
+        let name = node.name.as_str();
+        self.unit(key, (key != LOCAL).then_some(key), field, |renderer, judge, stem, field| {
+            renderer.definition(field, stem, |field| {
+                if let Some(rival) = rival.filter(|_| !is_pinned) {
                     field
                         .refuse(format_args!("the Kubernetes Node `{name}` belongs to node/{rival}; rename this node"));
-                } else if pin.is_empty() || !(FILE_NAME.accepts)(name) {
+                } else if !is_pinned || !(FILE_NAME.accepts)(name) {
                     field.refuse(format_args!("no Kubernetes Node can be named `{name}`; rename the node"));
-                }
-                if let Some(rival) = seat.rival_for_files(&stem) {
-                    field.refuse(format_args!("a file named after `{stem}` belongs to node/{rival}; use another key"));
                 }
                 let definition = read::definition(field, Some(node.name.short()))?;
                 if field.is_sound() {
@@ -63,26 +95,31 @@ pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node
                 Some(definition)
             })
         })
-    };
+    }
 
-    let report = Report::default();
-    let units = Field::root("kubernetes", kubernetes, &report).table(|table| {
-        // A key without a value may be a file that was cut short, so null is a fault here.
-        let local = table.nullable("service");
-        let mut units = Vec::from_iter(local.and_then(|field| unit(LOCAL, field)));
-        if let Some(services) = table.nullable("services") {
-            units.extend(services.entries(|key, field| {
-                if key == LOCAL {
-                    field.refuse("this key stands for `kubernetes:service`; move or rename it");
-                    return None;
-                }
-                field.check(key, &FILE_NAME).then(|| unit(key, field))?
-            }));
-        }
-        // Agents publish these beside the definitions.
-        table.get("configmap");
-        table.get("local_volumes");
-        Some(units)
-    });
-    Rendering { units: units.unwrap_or_default(), faults: report.faults.into_vec() }
+    fn config_map(&mut self, key: &str, field: Field<'_>) -> Option<Unit> {
+        self.unit(&format!("configmap:{key}"), Some(key), field, |renderer, judge, stem, field| {
+            let manifests = config_map::manifests(&renderer.origin, key, stem, field, None)?;
+            manifests.iter().filter(|_| field.is_sound()).for_each(|manifest| judge.hear_config_map(field, manifest));
+            Some(manifests)
+        })
+    }
+
+    /// `render` is given the start of its files' names: the node's name, and then `suffix`.
+    fn unit(
+        &mut self,
+        key: &str,
+        suffix: Option<&str>,
+        field: Field<'_>,
+        render: impl FnOnce(&mut Renderer<'_>, &mut Judge<'_>, &str, Field<'_>) -> Option<Vec<Manifest>>,
+    ) -> Option<Unit> {
+        let name = &self.node.name;
+        let stem = suffix.map_or_else(|| name.to_string(), |suffix| format!("{name}-{suffix}"));
+        self.renderer.unit(key, field, |renderer, field| {
+            if let Some(rival) = self.seat.rival_for_files(&stem).filter(|_| !field.is_empty()) {
+                field.refuse(format_args!("a file named after `{stem}` belongs to node/{rival}; use another key"));
+            }
+            render(renderer, &mut self.judge, &stem, field)
+        })
+    }
 }

@@ -23,6 +23,18 @@ pub struct Rendering {
     pub faults: Vec<Fault>,
 }
 
+impl Rendering {
+    /// The objects of the valid units.
+    pub fn manifests(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.units.iter().flat_map(|unit| &unit.outcome).flatten()
+    }
+
+    /// Every fault, within a unit or outside.
+    pub fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().chain(self.units.iter().filter_map(|unit| unit.outcome.as_ref().err()).flatten())
+    }
+}
+
 /// What one definition renders to. It is accepted or refused as a whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unit {

@@ -30,6 +30,11 @@ impl Process {
         Self { command, log, child }
     }
 
+    /// Adds arguments for its next start.
+    pub fn add_args(&mut self, args: &[impl AsRef<std::ffi::OsStr>]) {
+        self.command.args(args);
+    }
+
     /// Kills it if it still runs, and starts it again.
     pub fn restart(&mut self) {
         self.kill();

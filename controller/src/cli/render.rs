@@ -8,14 +8,19 @@ use std::{
 };
 
 use anyhow::{Context as _, bail};
-use granary_pillar::{GrainError, Map, NodeName, NodeNameError, Pillar, Value, grain, yaml};
-use granary_render::{Context, Manifest, Node, Policy, Rendering, Roster};
+use granary_pillar::{GrainError, Map, NodeName, NodeNameError, Pillar, Target, Value, grain, yaml};
+use granary_render::{Context, Kind, Manifest, Node, Policy, Rendering, Roster};
 use granary_runtime::output::{note, print};
 use indicatif::{ParallelProgressIterator, ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
 
 use super::RenderOptions;
-use crate::{control, ledger::Claim, policy, sink::Folder};
+use crate::{
+    control::{self, Member},
+    ledger::Claim,
+    policy,
+    sink::Folder,
+};
 
 /// Render manifests from a pillar or from grain files, without a controller
 #[derive(clap::Args)]
@@ -49,10 +54,11 @@ impl Render {
         let grain_files = self.grains.as_deref().map(grain_files).transpose()?.unwrap_or_default();
         let names = grain_files.iter().filter_map(|path| node_name(path).ok()).chain(self.node.clone());
         let site = Site::new(context, policy, names.collect());
+        let renderer = control::Renderer::new(self.render.instance.clone(), self.render.templates.roots)?;
 
         let mut inputs = Vec::new();
         if let Some(path) = &self.pillar {
-            let renderings = site.render_pillar(path, self.node.as_ref())?;
+            let renderings = site.render_pillar(&renderer, path, self.node.as_ref(), &grain_files)?;
             inputs.extend(renderings.into_iter().map(|rendering| (path.clone(), rendering)));
         }
         let bar = progress_bar("Rendering nodes", grain_files.len())?;
@@ -60,6 +66,7 @@ impl Render {
             let rendering = site.render_grain_file(&path).with_context(|| path.display().to_string());
             (path, rendering)
         }));
+        stamp(&mut inputs);
         let (manifests, mut faults) = sift(&inputs);
         let printed = match self.manifest_dir {
             Some(root) => {
@@ -73,7 +80,8 @@ impl Render {
                 Ok(())
             }
             None => {
-                let files = manifests.par_iter().filter(|manifest| manifest.path.is_some());
+                let files =
+                    manifests.par_iter().filter(|manifest| manifest.path.is_some() && !manifest.is_plain_file());
                 print(
                     &files.map(|manifest| format!("---\n{}", manifest.file_text(context.instance))).collect::<String>(),
                 )
@@ -118,9 +126,17 @@ impl<'a> Site<'a> {
         Node { owns_short_name: self.short_names.get(&name.short().to_ascii_lowercase()) == Some(&name.key()), name }
     }
 
-    fn render_pillar(&self, path: &Path, node: Option<&NodeName>) -> anyhow::Result<Vec<anyhow::Result<Rendering>>> {
+    fn render_pillar(
+        &self,
+        renderer: &control::Renderer,
+        path: &Path,
+        node: Option<&NodeName>,
+        grain_files: &[PathBuf],
+    ) -> anyhow::Result<Vec<anyhow::Result<Rendering>>> {
         let pillar = Pillar::load(path, node, &control::facts_of(node))?;
-        let mut renderings = Vec::from_iter(control::render(&self.context, &pillar).transpose());
+        let members = |target: &Target| grain_files.par_iter().filter_map(|path| self.member(path, target)).collect();
+        let parts = control::extract(&pillar).transpose();
+        let mut renderings = Vec::from_iter(parts.map(|parts| Ok(renderer.render(&parts?, &members))));
         // A master's pillar need not have pool services, but a pillar with nothing at all is a mistake.
         let has_pool_services = !matches!(pillar.get("kubernetes:pool:service"), Ok(None));
         match node {
@@ -143,7 +159,14 @@ impl<'a> Site<'a> {
     }
 
     fn render_grain_file(&self, path: &Path) -> anyhow::Result<Rendering> {
-        Ok(self.render_grain(node_name(path)?, &grain::parse(yaml::utf8(&std::fs::read(path)?)?)?))
+        Ok(self.render_grain(node_name(path)?, &read_grain(path)?))
+    }
+
+    /// A grain file that cannot be read is reported when it is rendered.
+    fn member(&self, grain_file: &Path, target: &Target) -> Option<Member> {
+        let name = node_name(grain_file).ok().filter(|name| target.matches(name, &Value::Null))?;
+        let grains = Arc::new(Box::new(grain::merge(&name, Map::new().into(), read_grain(grain_file).ok()?)));
+        Some(Member { node: self.node(name), grains, is_connected: false })
     }
 
     fn render_grain(&self, name: NodeName, grain: &Value) -> Rendering {
@@ -162,8 +185,20 @@ fn grain_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+fn read_grain(path: &Path) -> anyhow::Result<Value> {
+    Ok(grain::parse(yaml::utf8(&std::fs::read(path)?)?)?)
+}
+
 fn node_name(grain_file: &Path) -> Result<NodeName, NodeNameError> {
     grain_file.file_name().unwrap_or_default().to_string_lossy().parse()
+}
+
+fn stamp(inputs: &mut [Rendered]) {
+    let manifests = inputs.iter().flat_map(|(_, rendering)| rendering).flat_map(Rendering::manifests);
+    let config_maps = manifests.filter(|manifest| manifest.id.kind == Kind::ConfigMap);
+    let digests: HashMap<_, _> = config_maps.map(|manifest| (manifest.id.clone(), manifest.digest.clone())).collect();
+    let renderings = inputs.par_iter_mut().filter_map(|(_, rendering)| rendering.as_mut().ok());
+    renderings.for_each(|rendering| rendering.stamp(|id| digests.get(id).map(String::as_str)));
 }
 
 /// Parts what is valid and nobody else's from the faults, and prints the warnings.

@@ -94,10 +94,11 @@ impl Serve {
         files::write_private(&self.state_dir.join("ca.crt"), authority.pem().as_bytes())?;
 
         let instance = self.render.instance;
-        let control = self.pillar.map(|path| control::source(path, self.node, instance.clone())).transpose()?;
+        let renderer = Arc::new(control::Renderer::new(instance.clone(), self.render.templates.roots)?);
+        let control = self.pillar.map(|path| control::Source::new(path, self.node, renderer.clone())).transpose()?;
         // With a last good state to keep, a broken control pillar must not stop the nodes' services too.
         if let Some(control) = control.as_ref().filter(|_| is_first_start) {
-            control.load()?;
+            control.check()?;
         }
         let (news, progress) = mpsc::unbounded_channel();
         let sinks = Arc::new(Sinks {
@@ -109,7 +110,7 @@ impl Serve {
         fleet.restore(records);
         let fleet = SharedFleet::new(fleet);
 
-        let routes = Services { fleet: fleet.clone(), authority: authority.clone() }.routes()?;
+        let routes = Services { fleet: fleet.clone(), authority: authority.clone(), renderer }.routes()?;
         let port = rpc::bind(self.listen)?;
         let metrics_port = self.metrics_listen.map(rpc::bind).transpose()?;
         let socket = files::bind_private_socket(&self.state_dir.join(SOCKET))?;
@@ -128,7 +129,7 @@ impl Serve {
             tasks.spawn(policy::follow(policy, fleet.clone()));
         }
         if let Some(control) = control {
-            tasks.spawn(control::follow(control, fleet.clone()));
+            tasks.spawn(control.follow(fleet.clone()));
         }
         tasks.spawn(async move { reconciler::run(fleet, &store, progress).await });
         tasks.spawn(rpc::serve_socket(socket, routes.clone()));

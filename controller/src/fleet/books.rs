@@ -125,6 +125,9 @@ impl Fleet {
     }
 
     fn plan(&mut self, owner: &Owner, now: Timestamp) {
+        if let Some(declared) = self.books.get_mut(owner).and_then(|book| book.declared.as_mut()) {
+            declared.stamp(|id| self.config_maps.digest(id));
+        }
         let Some(book) = self.books.get(owner).filter(|_| !self.is_paused(owner)) else { return };
         let surroundings = View { owner, fleet: self, now };
         let planner = Planner {
@@ -171,6 +174,7 @@ impl Fleet {
                     self.unsaved.extend(changed.cloned().map(Key::Control));
                 }
             }
+            self.unplanned[Urgency::Bulk as usize].extend(self.config_maps.update(owner, &book.ledger, &ledger));
             if self.claims.transfer(owner, &book.ledger, &ledger) {
                 self.unplanned[Urgency::Bulk as usize].extend(self.claims.contenders.drain());
             }

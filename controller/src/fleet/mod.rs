@@ -7,6 +7,7 @@ mod brake;
 mod budget;
 mod census;
 mod changes;
+mod config_maps;
 mod enrolment;
 mod node;
 mod outlook;
@@ -31,6 +32,7 @@ use brake::Brake;
 pub use census::Census;
 pub use changes::Changes;
 use changes::Watchers;
+use config_maps::ConfigMaps;
 pub use enrolment::{Enrolment, JoinError};
 use granary_pillar::Target;
 use granary_render::{Owner, Policy, Roster};
@@ -48,6 +50,7 @@ pub use tokens::Token;
 use tokio::sync::{Notify, oneshot};
 
 use crate::{
+    control::Member,
     sink::{Sinks, Urgency},
     store::Key,
 };
@@ -76,6 +79,7 @@ pub struct Fleet {
     claims: Claims,
     rollouts: Rollouts,
     brake: Brake,
+    config_maps: ConfigMaps,
     pauses: Pauses,
     policy: Policy,
     roster: Roster,
@@ -100,6 +104,7 @@ impl Fleet {
         Self {
             rollouts: Rollouts::new(settings.max_unavailable),
             brake: Brake::default(),
+            config_maps: ConfigMaps::default(),
             pauses: Pauses::default(),
             policy,
             roster: Roster::default(),
@@ -187,6 +192,15 @@ impl SharedFleet {
     /// For going through the nodes in order without holding the lock.
     pub fn node_keys(&self) -> Vec<NodeKey> {
         self.lock().nodes.keys().cloned().collect()
+    }
+
+    /// The nodes of a target on names that have published.
+    pub fn members(&self, target: &Target) -> Vec<Member> {
+        let member = |node: &Node| {
+            let grains = node.published()?.clone();
+            Some(Member { node: node.enrolment.placement(), grains, is_connected: node.is_connected() })
+        };
+        self.lock().matching(target).filter_map(member).collect()
     }
 
     /// Ends when the reconciler has come round once more.

@@ -46,10 +46,11 @@ impl Fleet {
 
     fn prospects(&self, owner: &Owner, candidates: &Candidates) -> Vec<Prospect> {
         let Some(book) = self.books.get(owner) else { return Vec::new() };
-        let candidate = match owner {
+        let mut candidate = match owner {
             Owner::Control => candidates.control.clone(),
             Owner::Node(key) => candidates.policy.as_ref().and_then(|policy| self.render_node(key, policy)),
         };
+        candidate.iter_mut().for_each(|candidate| candidate.stamp(|id| self.config_maps.digest(id)));
         let units = candidate.as_ref().or(book.declared.as_ref()).into_iter().flat_map(|declared| &declared.units);
         let (mut prospects, mut declared, mut kept) = (Vec::new(), HashSet::new(), HashSet::new());
         for unit in units {
@@ -57,7 +58,9 @@ impl Fleet {
             match &unit.outcome {
                 Ok(manifests) if !is_taken => {
                     declared.extend(manifests.iter().map(|manifest| &manifest.id));
-                    let open = manifests.iter().filter(|manifest| !self.is_in_place(owner, book, &unit.key, manifest));
+                    let open = manifests.iter().filter(|manifest| {
+                        !manifest.is_plain_file() && !self.is_in_place(owner, book, &unit.key, manifest)
+                    });
                     prospects.extend(open.cloned().map(Prospect::Put));
                     continue;
                 }

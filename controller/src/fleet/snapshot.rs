@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use granary_pillar::{NodeName, Value, grain, yaml};
+use granary_pillar::{NodeName, Value, grain};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,7 @@ impl Published {
                 Value::Map(map) if !map.contains_key("kubernetes") && let Some(services) = services() => {
                     problems.push("the grain file has no `kubernetes` key, so its last services stay: write `kubernetes: {}` to remove them".into());
                     map.insert("kubernetes".into(), services);
-                    Some((yaml::to_string(&grain), grain)).filter(|(text, _)| text.len() <= grain::MAX_BYTES)
+                    grain::to_text(&grain).ok().map(|text| (text, grain))
                 }
                 _ => Some((text, grain)),
             }
@@ -107,6 +107,12 @@ impl Published {
     /// What the node wants to run, if it has ever said.
     pub fn declaration(&self) -> Option<&Value> {
         self.grains.get("kubernetes")
+    }
+}
+
+impl AsRef<Value> for Published {
+    fn as_ref(&self) -> &Value {
+        &self.grains
     }
 }
 

@@ -47,6 +47,10 @@ impl Surroundings for View<'_> {
         self.fleet.sinks.rollout(entry)
     }
 
+    fn is_used(&self, id: &ObjectId) -> bool {
+        self.fleet.config_maps.is_used(id)
+    }
+
     fn is_serving(&self, id: &ObjectId) -> bool {
         self.cluster_for_turns().is_some_and(|cluster| cluster.is_serving(id))
     }

@@ -38,6 +38,8 @@ pub trait Surroundings {
     fn can_take_over(&self, entry: &Entry) -> bool;
     /// How the entry's pods are doing, if the cluster has this very version of it.
     fn rollout(&self, entry: &Entry) -> Option<Rollout>;
+    /// Whether any owner has a workload that uses this ConfigMap.
+    fn is_used(&self, id: &ObjectId) -> bool;
     /// Whether a workload has ready pods to lose, or may have.
     fn is_serving(&self, id: &ObjectId) -> bool;
     /// Whether the cluster has another version of this workload from the same owner, with ready pods.

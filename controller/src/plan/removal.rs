@@ -88,6 +88,7 @@ impl<S: Surroundings> Planner<'_, S> {
                     review_at = review_at.into_iter().chain(Some(due_at).filter(|at| *at > self.now)).min();
                     due_at <= self.now
                 }
+                Stage::Replaced if self.surroundings.is_used(&entry.manifest.id) && entry.manifest.apply => false,
                 Stage::Replaced => account
                     .current()
                     // Until the new workload is in, the old pods need the rest of what they had.

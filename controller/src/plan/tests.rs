@@ -40,6 +40,10 @@ impl Surroundings for World {
         Some(Rollout { is_complete: self.is_ready, ..Rollout::default() })
     }
 
+    fn is_used(&self, _: &ObjectId) -> bool {
+        false
+    }
+
     fn is_serving(&self, _: &ObjectId) -> bool {
         self.is_ready
     }

@@ -68,7 +68,7 @@ impl Admin for Services {
     }
 
     async fn diff(&self, request: Request<v1::DiffRequest>) -> Reply<Self::DiffStream> {
-        super::diff::answers(&self.fleet, request.get_ref()).map(Response::new)
+        super::diff::answers(self, request.get_ref()).map(Response::new)
     }
 
     async fn accept_nodes(&self, request: Request<v1::AcceptNodesRequest>) -> Reply<v1::AcceptNodesResponse> {

@@ -3,27 +3,28 @@
 use futures::{StreamExt, future::ready, stream};
 use granary_pillar::yaml;
 use granary_proto::{DiffRequest, DiffResponse};
-use granary_render::{Context, Rendering};
+use granary_render::Rendering;
 use tokio::task::block_in_place;
 use tonic::Status;
 
-use super::{Answers, invalid};
+use super::{Answers, Services, invalid};
 use crate::{
     diff::compare,
-    fleet::{Candidates, Prospect, SharedFleet},
+    fleet::{Candidates, Prospect},
     policy,
 };
 
 /// Half of what the cluster sink takes, which keeps working meanwhile.
 const CONCURRENCY: usize = 8;
 
-pub fn answers(fleet: &SharedFleet, request: &DiffRequest) -> Result<Answers<DiffResponse>, Status> {
+pub fn answers(services: &Services, request: &DiffRequest) -> Result<Answers<DiffResponse>, Status> {
+    let fleet = &services.fleet;
     let (sinks, instance) = {
         let fleet = fleet.lock();
         (fleet.sinks().clone(), fleet.instance().to_owned())
     };
     let prospects = block_in_place(|| {
-        let control = request.pillar.as_deref().map(|text| render(&instance, text)).transpose()?;
+        let control = request.pillar.as_deref().map(|text| render(services, text)).transpose()?;
         let policy = request.policy.as_deref().map(policy::parse).transpose().map_err(invalid)?;
         Ok::<_, Status>(fleet.outlook(&Candidates { control, policy }))
     })?;
@@ -48,10 +49,10 @@ pub fn answers(fleet: &SharedFleet, request: &DiffRequest) -> Result<Answers<Dif
     Ok(answers.buffered(CONCURRENCY).filter(move |answer| ready(is_news(answer))).map(Ok).boxed())
 }
 
-fn render(instance: &str, pillar: &str) -> Result<Rendering, Status> {
-    let rendering = granary_render::control(&Context { instance }, &yaml::parse(pillar).map_err(invalid)?);
-    let refusals = rendering.units.iter().filter_map(|unit| unit.outcome.as_ref().err()).flatten();
-    let faults = Vec::from_iter(rendering.faults.iter().chain(refusals).map(ToString::to_string));
+fn render(services: &Services, pillar: &str) -> Result<Rendering, Status> {
+    let rendering =
+        services.renderer.render(&yaml::parse(pillar).map_err(invalid)?, &|target| services.fleet.members(target));
+    let faults = Vec::from_iter(rendering.all_faults().map(ToString::to_string));
     if faults.is_empty() {
         Ok(rendering)
     } else {

@@ -21,6 +21,7 @@ use tonic::{Request, Response, Status, service::Routes};
 
 use crate::{
     authority::{Authority, Peer, PublicKey},
+    control,
     fleet::{Fleet, JoinError, SessionError, SharedFleet, Unsaved},
 };
 
@@ -37,6 +38,7 @@ const PART_BYTES: usize = 256 << 10;
 pub struct Services {
     pub fleet: SharedFleet,
     pub authority: Arc<Authority>,
+    pub renderer: Arc<control::Renderer>,
 }
 
 impl Services {

@@ -6,7 +6,7 @@ use ring::digest::SHA256;
 use serde::Serialize;
 
 use super::Origin;
-use crate::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, MANAGED_BY_LABEL, Manifest, OWNER_ANNOTATION, ObjectId};
+use crate::{Config, DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, MANAGED_BY_LABEL, Manifest, OWNER_ANNOTATION, ObjectId};
 
 /// 128 bits, so that not even a node that tries can find two objects with one digest.
 const DIGEST_BYTES: usize = 16;
@@ -33,7 +33,20 @@ pub(crate) fn unmarked(kind: Kind, object: impl Metadata<Ty = ObjectMeta> + Seri
     freeze(kind, &object, digest(&object)?)
 }
 
-pub(super) fn digest(value: &impl Serialize) -> serde_json::Result<String> {
+/// One value of a ConfigMap, as a file.
+pub(crate) fn plain_file(of: &ObjectId, path: String, text: &str) -> serde_json::Result<Manifest> {
+    Ok(Manifest {
+        id: ObjectId { name: path.clone(), ..of.clone() },
+        path: Some(path),
+        apply: false,
+        digest: digest(&text)?,
+        pod_digest: None,
+        config: Config::default(),
+        json: serde_json::value::to_raw_value(text)?,
+    })
+}
+
+pub(crate) fn digest(value: &impl Serialize) -> serde_json::Result<String> {
     let hash = ring::digest::digest(&SHA256, &serde_json::to_vec(value)?);
     Ok(hex::encode(&hash.as_ref()[..DIGEST_BYTES]))
 }
@@ -46,7 +59,7 @@ fn freeze(
     let ObjectMeta { name, namespace, .. } = object.metadata();
     let id = ObjectId { kind, namespace: namespace.clone(), name: name.clone().unwrap_or_default() };
     let json = serde_json::value::to_raw_value(object)?;
-    Ok(Manifest { id, path: None, apply: true, digest, pod_digest: None, json })
+    Ok(Manifest { id, path: None, apply: true, digest, pod_digest: None, config: Config::default(), json })
 }
 
 fn annotate(metadata: &mut ObjectMeta, key: &str, value: String) {

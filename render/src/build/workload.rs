@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
 use super::{Origin, seal};
 use crate::model::{Pairs, Workload, containers};
-use crate::{Manifest, TEMPLATE_LABEL};
+use crate::{Config, Manifest, TEMPLATE_LABEL, config_stamp};
 
 pub(super) fn manifest(
     origin: &Origin<'_>,
@@ -20,6 +20,7 @@ pub(super) fn manifest(
 ) -> serde_json::Result<Manifest> {
     let kind = workload.kind();
     let pod_digest = seal::digest(&template)?;
+    let config = Config { names: template.spec.iter().flat_map(config_stamp::used_by).cloned().collect(), stamp: None };
     let selector = LabelSelector { match_labels: Some(match_labels), match_expressions: None };
     let sealed = match workload {
         Workload::Deployment { replicas } => {
@@ -55,7 +56,7 @@ pub(super) fn manifest(
             seal::manifest(origin, kind, Job { metadata, spec: Some(spec), status: None })
         }
     };
-    Ok(Manifest { pod_digest: Some(pod_digest), ..sealed? })
+    Ok(Manifest { pod_digest: Some(pod_digest), config, ..sealed? })
 }
 
 /// Whether two copies on one node would get in each other's way.

@@ -7,11 +7,12 @@ mod roles;
 use granary_pillar::Value;
 
 use crate::build::Origin;
+use crate::config_map::{self, Templating};
 use crate::fault::Report;
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, DNS_NAME, FILE_NAME, ROLE_NAME, Syntax};
 use crate::unit::Renderer;
-use crate::{Context, Manifest, Owner, Rendering, Unit, read};
+use crate::{Context, Manifest, Owner, Rendering, Site, Unit, read};
 
 /// The parts of a pillar, below `kubernetes`, that [`control()`] reads.
 pub const CONTROL_KEYS: &[&str] = &["control", "master:namespace", "master:label", "master:registry:secret"];
@@ -40,7 +41,7 @@ const JOBS: Section = Section {
 /// Renders the value of the control pillar's `kubernetes` key, of which only [`CONTROL_KEYS`] count.
 ///
 /// A section that is left out has no units. One that is null may be a file that was cut short, and is a fault.
-pub fn control(context: &Context<'_>, kubernetes: &Value) -> Rendering {
+pub fn control(context: &Context<'_>, site: &dyn Site, kubernetes: &Value) -> Rendering {
     let mut renderer = Renderer::new(Origin { instance: context.instance, owner: Owner::Control, pin: None });
     let (report, mut units, mut enabled) = (Report::default(), Vec::new(), true);
     open(Some(Field::root("kubernetes", kubernetes, &report)), |kubernetes| {
@@ -55,6 +56,10 @@ pub fn control(context: &Context<'_>, kubernetes: &Value) -> Rendering {
                 enabled = false;
                 return;
             }
+            let templating = Templating { site, plain_files: config_map::plain_files(control).unwrap_or(false) };
+            units.extend(entries(&mut renderer, control, "configmap", &DNS_NAME, |renderer, key, field| {
+                config_map::manifests(&renderer.origin, key, key, field, Some(templating))
+            }));
             for section in [ROLES, SERVICES, JOBS] {
                 units.extend(section.units(&mut renderer, control));
             }
@@ -75,10 +80,20 @@ fn open(field: Option<Field<'_>>, read: impl FnOnce(&mut Table<'_>)) {
 
 impl Section {
     fn units(&self, renderer: &mut Renderer<'_>, parent: &mut Table<'_>) -> Vec<Unit> {
-        let Some(section) = parent.nullable(self.name) else { return Vec::new() };
-        section.entries(|key, field| {
-            field.check(key, self.keys).then_some(())?;
-            renderer.unit(&format!("{}:{key}", self.name), field, |renderer, field| (self.render)(renderer, key, field))
-        })
+        entries(renderer, parent, self.name, self.keys, self.render)
     }
+}
+
+fn entries(
+    renderer: &mut Renderer<'_>,
+    parent: &mut Table<'_>,
+    section: &'static str,
+    keys: &Syntax,
+    render: impl Fn(&mut Renderer<'_>, &str, Field<'_>) -> Option<Vec<Manifest>>,
+) -> Vec<Unit> {
+    let Some(entries) = parent.nullable(section) else { return Vec::new() };
+    entries.entries(|key, field| {
+        field.check(key, keys).then_some(())?;
+        renderer.unit(&format!("{section}:{key}"), field, |renderer, field| render(renderer, key, field))
+    })
 }

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use super::quota::{self, Amounts};
 use super::terms::{EVERY_TAINT, Limit, Subject, Wording};
 use super::{Grant, Policy, remedy, wants};
+use crate::Manifest;
 use crate::model::{DEFAULT_NAMESPACE, Definition};
 use crate::reader::Field;
 use crate::roster::Seat;
@@ -28,16 +29,40 @@ impl<'a> Judge<'a> {
 
     /// Denies all that a valid definition may not have.
     pub fn hear(&mut self, field: Field<'_>, definition: &Definition) {
-        let namespace = &definition.namespace;
-        let mut denied = HashSet::new();
+        let mut seen = HashSet::new();
         wants::named(definition, &mut |subject, value| {
-            let is_granted = || self.grants.iter().any(|grant| grant.allows(self.seat, subject, value, namespace));
-            if !self.is_own(subject, value) && !is_granted() && denied.insert((subject, value.to_owned())) {
-                field.deny(|| self.refusal(subject, value, namespace));
+            if !self.allows(subject, value, &definition.namespace) && seen.insert((subject, value.to_owned())) {
+                field.deny(|| self.refusal(subject, value, &definition.namespace));
             }
         });
-        for (index, limit) in Limit::ALL.into_iter().enumerate() {
-            let amount = wants::amount(limit, definition.workload.replicas(), definition.service.as_ref());
+        let (replicas, service) = (definition.workload.replicas(), definition.service.as_ref());
+        self.count(field, Limit::ALL.map(|limit| wants::amount(limit, replicas, service)));
+    }
+
+    /// A grant of `config_maps` lets a node read them. Making one is a matter of `names`.
+    pub fn hear_config_map(&mut self, field: Field<'_>, manifest: &Manifest) {
+        let (name, namespace) = (&manifest.id.name, manifest.id.namespace.as_deref().unwrap_or_default());
+        let foreign_name = (!self.is_own(Subject::ConfigMap, name)).then_some((Subject::Name, name.as_str()));
+        for (subject, value) in [(Subject::Namespace, namespace)].into_iter().chain(foreign_name) {
+            let is_allowed = self.is_granted(subject, value, namespace)
+                || (subject == Subject::Namespace && self.is_own(subject, value));
+            if !is_allowed {
+                field.deny(|| self.refusal(subject, value, namespace));
+            }
+        }
+        self.count(field, quota::amounts([manifest]));
+    }
+
+    fn allows(&self, subject: Subject, value: &str, namespace: &str) -> bool {
+        self.is_own(subject, value) || self.is_granted(subject, value, namespace)
+    }
+
+    fn is_granted(&self, subject: Subject, value: &str, namespace: &str) -> bool {
+        self.grants.iter().any(|grant| grant.allows(self.seat, subject, value, namespace))
+    }
+
+    fn count(&mut self, field: Field<'_>, amounts: Amounts) {
+        for (index, (limit, amount)) in Limit::ALL.into_iter().zip(amounts).enumerate() {
             let total = if limit == Limit::Replicas { amount } else { self.taken[index] + amount };
             self.taken[index] = total;
             if amount > 0 && total > self.most[index] {

@@ -77,15 +77,18 @@ impl Quota {
     }
 }
 
-fn amounts<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> Amounts {
+pub(super) fn amounts<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> Amounts {
     let mut sums = Amounts::default();
     for manifest in manifests {
         let json = Some(manifest.json.get()).filter(|_| manifest.id.kind == Kind::Service);
         let spec = json.and_then(|json| serde_json::from_str::<Service>(json).ok()?.spec);
         for (sum, limit) in sums.iter_mut().zip(Limit::ALL) {
-            if limit != Limit::Services || manifest.id.kind.is_workload() {
-                *sum += wants::amount(limit, 0, spec.as_ref());
-            }
+            *sum += match (limit, manifest.id.kind) {
+                (Limit::ConfigMaps, Kind::ConfigMap) => 1,
+                (Limit::ConfigBytes, Kind::ConfigMap) => manifest.json.get().len(),
+                (Limit::Services, kind) => kind.is_workload().into(),
+                _ => wants::amount(limit, 0, spec.as_ref()),
+            };
         }
     }
     sums

@@ -83,6 +83,8 @@ pub(super) enum Limit {
     Ports,
     NodePorts,
     LoadBalancers,
+    ConfigMaps,
+    ConfigBytes,
 }
 
 pub(super) struct Measure {
@@ -94,7 +96,15 @@ pub(super) struct Measure {
 }
 
 impl Limit {
-    pub const ALL: [Self; 5] = [Self::Services, Self::Replicas, Self::Ports, Self::NodePorts, Self::LoadBalancers];
+    pub const ALL: [Self; 7] = [
+        Self::Services,
+        Self::Replicas,
+        Self::Ports,
+        Self::NodePorts,
+        Self::LoadBalancers,
+        Self::ConfigMaps,
+        Self::ConfigBytes,
+    ];
 
     pub fn measure(self) -> Measure {
         let (key, what, default) = match self {
@@ -104,6 +114,8 @@ impl Limit {
             Self::Ports => ("max_ports", "the Service ports of this node", 1024),
             Self::NodePorts => ("max_node_ports", "the allocated node ports of this node", 8),
             Self::LoadBalancers => ("max_load_balancers", "the LoadBalancers of this node", 1),
+            Self::ConfigMaps => ("max_config_maps", "the ConfigMaps of this node", 64),
+            Self::ConfigBytes => ("max_config_bytes", "the bytes in this node's ConfigMaps", 2 << 20),
         };
         Measure { key, what, default }
     }

@@ -80,6 +80,6 @@ pub(super) fn amount(limit: Limit, replicas: usize, service: Option<&ServiceSpec
         (Limit::Replicas, _) => replicas,
         (Limit::Ports, _) => ports.count(),
         (Limit::NodePorts, Some("NodePort" | "LoadBalancer")) => ports.filter(|port| port.node_port.is_none()).count(),
-        (Limit::NodePorts | Limit::LoadBalancers, _) => 0,
+        _ => 0,
     }
 }

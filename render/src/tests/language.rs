@@ -23,7 +23,7 @@ pub fn whole_pillar() -> String {
 }
 
 pub fn render_control(pillar: &str) -> Rendering {
-    crate::control(&CONTEXT, &parse(pillar))
+    crate::control(&CONTEXT, &crate::tests::Nowhere, &parse(pillar))
 }
 
 fn render_on_a_node() -> Rendering {
@@ -94,7 +94,8 @@ fn the_fixtures_leave_out_no_key() {
         }
         value.as_list().map_or_else(|| value.clone(), |items| Vec::from_iter(items.iter().map(with_stray_keys)).into())
     }
-    let answers = complaints(&crate::control(&CONTEXT, &with_stray_keys(&parse(&whole_pillar()))));
+    let answers =
+        complaints(&crate::control(&CONTEXT, &crate::tests::Nowhere, &with_stray_keys(&parse(&whole_pillar()))));
     let lists = answers.lines().filter_map(|line| line.split_once("unknown key; use "));
     let known: BTreeSet<_> = lists.flat_map(|(_, keys)| keys.split(", ")).collect();
     assert!(known.len() > 100, "{answers}");

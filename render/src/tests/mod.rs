@@ -15,6 +15,15 @@ use crate::{Context, Kind, Manifest, Node, Policy, Rendering, Roster, file_insta
 const CONTEXT: Context = Context { instance: "test" };
 const MINIMAL: &str = "service: {service: a, container: {main: {image: a}}}";
 
+/// A site without templates.
+struct Nowhere;
+
+impl crate::Site for Nowhere {
+    fn config_files(&self, _: &str, _: &crate::Formulas<'_>) -> Result<crate::ConfigFiles, String> {
+        Err("there are no file roots".into())
+    }
+}
+
 fn named(name: &str, owns_short_name: bool) -> Node {
     Node { name: name.parse().unwrap(), owns_short_name }
 }
@@ -50,7 +59,7 @@ fn all_faults_are_listed_and_stay_with_their_definition() {
 
 #[test]
 fn a_misspelled_control_section_is_a_fault_rather_than_an_empty_one() {
-    let faults = |pillar| crate::control(&CONTEXT, &parse(pillar)).faults;
+    let faults = |pillar| crate::control(&CONTEXT, &crate::tests::Nowhere, &parse(pillar)).faults;
     assert_eq!(faults("control: {servce: {}}")[0].message, "unknown key; did you mean `service`?");
     assert_eq!(faults("control: {cluster: a, service: {}}"), []);
 }
@@ -137,4 +146,21 @@ fn kinds_are_read_in_any_case() {
         assert_eq!(kind.to_string().to_uppercase().parse(), Ok(kind));
     }
     assert!("Pod".parse::<Kind>().is_err());
+}
+
+#[test]
+fn a_workload_follows_its_config_map_and_is_itself_again_without_it() {
+    for kind in ["Deployment", "ReplicationController"] {
+        let volume = "volume: {conf: {type: config_map, config_map: conf-hv07-1}}";
+        let bare =
+            render(&format!("service: {{service: a, kind: {kind}, {volume}, container: {{main: {{image: a}}}}}}"));
+        let mut rendering = bare.clone();
+        let mut pods_with = |digest| {
+            rendering.stamp(|_| digest);
+            workload(&rendering).pod_digest.clone()
+        };
+        let [first, second, again, _] = [Some("1"), Some("2"), Some("1"), None].map(&mut pods_with);
+        assert!(first != second && first == again);
+        assert_eq!(workload(&rendering).json.get(), workload(&bare).json.get());
+    }
 }

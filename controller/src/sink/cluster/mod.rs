@@ -109,7 +109,7 @@ impl Cluster {
             Kind::Job if want.has_run || self.rollout(&want.manifest).is_some_and(|job| job.is_finished) => {
                 return Ok(());
             }
-            _ => self.await_namespace(id)?,
+            _ => self.await_prerequisites(&want.manifest)?,
         }
         let uid = match self.put(&job, known).await {
             // The watch is behind, or the object lacks our labels and so is not watched.
@@ -126,13 +126,12 @@ impl Cluster {
         }
     }
 
-    fn await_namespace(&self, id: &ObjectId) -> Result<(), Failure> {
-        match id.namespace.clone().map(|name| ObjectId { kind: Kind::Namespace, namespace: None, name }) {
-            Some(namespace) if self.work.is_underway(&namespace) => {
-                Err(Failure::Underway(format!("waiting for {namespace}")))
-            }
-            _ => Ok(()),
-        }
+    /// New pods must find their namespace, and the new content of their ConfigMaps.
+    fn await_prerequisites(&self, manifest: &Manifest) -> Result<(), Failure> {
+        let namespace =
+            manifest.id.namespace.clone().map(|name| ObjectId { kind: Kind::Namespace, namespace: None, name });
+        let missing = namespace.into_iter().chain(manifest.config_maps()).find(|id| self.work.is_underway(id));
+        missing.map_or(Ok(()), |id| Err(Failure::Underway(format!("waiting for {id}"))))
     }
 
     /// Returns the UID of the object once it is as wanted.

@@ -1,0 +1,126 @@
+//! A ConfigMap's files from its formulas' templates, and when the mine makes them worth rendering again.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use granary_pillar::{
+    Deadline, Map, NodeName, Target, TargetType, Value,
+    jinja::{Mine, Scope, Templates},
+    mine::Function,
+};
+use granary_render::{ConfigFiles, Formulas};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Member, Members, pillar::support_key};
+
+/// A change rolls every workload that uses the ConfigMap, and nodes must not be able to keep them rolling.
+const REST_AFTER_CHANGE: Duration = Duration::from_secs(10);
+/// Keeps a busy fleet from having the templates rendered all the time.
+const REST_AFTER_LOOK: Duration = Duration::from_millis(250);
+
+type Outcome = Result<ConfigFiles, String>;
+
+pub fn render(templates: &Templates, parts: &Value, formulas: &Formulas, members: Members) -> Outcome {
+    let left_out = Arc::<Mutex<BTreeSet<NodeName>>>::default();
+    let scope = Scope {
+        pillar: formulas.pillar.clone(),
+        grains: formulas.grains.cloned().unwrap_or_else(|| Map::new().into()),
+        mine: formulas.mine_nodes.as_ref().map(|target| mine(members(target), left_out.clone())),
+        ..Scope::default()
+    };
+    let mut rendered = ConfigFiles::default();
+    for formula in formulas.pillar.as_map().into_iter().flat_map(Map::keys) {
+        if parts.at(&support_key(formula)).and_then(Value::as_bool) == Some(true) {
+            rendered.files.extend(templates.config_files(formula, &scope).map_err(|error| error.to_string())?);
+        }
+    }
+    if rendered.files.is_empty() {
+        rendered
+            .warnings
+            .push(format!("its formulas give no files; set `{}` in the controller's pillar", support_key("FORMULA")));
+    }
+    let left_out = left_out.lock();
+    rendered
+        .warnings
+        .extend(left_out.iter().map(|node| format!("{node} is left out: its answer holds control characters")));
+    Ok(rendered)
+}
+
+fn mine(members: Vec<Member>, left_out: Arc<Mutex<BTreeSet<NodeName>>>) -> Arc<Mine> {
+    Arc::new(move |target, call, target_type| {
+        let target = target_type.parse::<TargetType>().and_then(|target_type| Target::parse(target, target_type));
+        let target = target.map_err(|error| error.to_string())?;
+        let words = Vec::from_iter(call.split_whitespace());
+        let (name, arguments) = words.split_first().unwrap_or((&"", &[]));
+        let function = Function::parse(name, arguments).map_err(|error| error.to_string())?;
+        let (mut answers, deadline) = (Map::new(), Deadline::start());
+        for Member { node, grains, is_connected } in &members {
+            let grains = (**grains).as_ref();
+            if !target.try_matches(&node.name, grains, deadline).map_err(|error| error.to_string())? {
+                continue;
+            }
+            // A line break would let a node write lines of its own into the file.
+            match function.call(grains, *is_connected) {
+                answer if has_control_characters(&answer) => _ = left_out.lock().insert(node.name.clone()),
+                answer => _ = answers.insert(node.name.as_str().into(), answer.into_owned()),
+            }
+        }
+        Ok(answers.into())
+    })
+}
+
+fn has_control_characters(value: &Value) -> bool {
+    let is_in = |text: &str| text.contains(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'));
+    value.as_text().is_some_and(is_in)
+        || value.as_list().into_iter().flatten().any(has_control_characters)
+        || value.as_map().into_iter().flatten().any(|(key, value)| is_in(key) || has_control_characters(value))
+}
+
+/// What each ConfigMap's templates last gave. It holds for one version of the pillar.
+#[derive(Default)]
+pub struct Memory(HashMap<String, Remembered>);
+
+struct Remembered {
+    outcome: Outcome,
+    mine_nodes: Option<Target>,
+    /// Whether a template or one of those nodes may have changed since.
+    is_stale: bool,
+    rests_until: Instant,
+}
+
+impl Memory {
+    pub fn recall(&mut self, key: &str, mine_nodes: Option<&Target>, render: impl FnOnce() -> Outcome) -> Outcome {
+        let known = self.0.get(key);
+        if let Some(known) = known.filter(|known| !known.is_stale || known.rests_until > Instant::now()) {
+            return known.outcome.clone();
+        }
+        let outcome = render();
+        let rest =
+            if known.is_some_and(|known| known.outcome != outcome) { REST_AFTER_CHANGE } else { REST_AFTER_LOOK };
+        let (mine_nodes, rests_until) = (mine_nodes.cloned(), Instant::now() + rest);
+        self.0
+            .insert(key.to_owned(), Remembered { outcome: outcome.clone(), mine_nodes, is_stale: false, rests_until });
+        outcome
+    }
+
+    pub fn note_change(&mut self, node: &NodeName) {
+        for known in self.0.values_mut() {
+            known.is_stale |= known.mine_nodes.as_ref().is_some_and(|target| target.matches(node, &Value::Null));
+        }
+    }
+
+    /// What follows the mine keeps its rest, since the watcher's rescans come this way too.
+    pub fn note_template_change(&mut self) {
+        self.0.retain(|_, known| known.mine_nodes.is_some());
+        self.0.values_mut().for_each(|known| known.is_stale = true);
+    }
+
+    /// When rendering again may give something new.
+    pub fn due_at(&self) -> Option<Instant> {
+        self.0.values().filter(|known| known.is_stale).map(|known| known.rests_until).min()
+    }
+}
