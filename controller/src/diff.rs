@@ -49,8 +49,13 @@ async fn in_cluster(api: &Api, manifest: &Manifest, present: bool) -> Result<[Op
     Ok([live, after])
 }
 
-/// Both as YAML, without what changes by itself and without a Secret's values. Equal texts mean no change.
-pub fn shown(mut objects: [Option<Value>; 2]) -> [String; 2] {
+/// Both as YAML. Equal texts mean no change.
+pub fn shown(objects: [Option<Value>; 2]) -> [String; 2] {
+    visible(objects).map(|object| object.and_then(|object| serde_saphyr::to_string(&object).ok()).unwrap_or_default())
+}
+
+/// Both without what changes by itself and without a Secret's values.
+pub fn visible(mut objects: [Option<Value>; 2]) -> [Option<Value>; 2] {
     for object in objects.iter_mut().flatten() {
         let head = json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
         let name = ["name", "namespace"].map(|field| (field, object["metadata"][field].clone()));
@@ -72,7 +77,7 @@ pub fn shown(mut objects: [Option<Value>; 2]) -> [String; 2] {
         object.sort_all_objects();
     }
     mask_secrets(&mut objects);
-    objects.map(|object| object.and_then(|object| serde_saphyr::to_string(&object).ok()).unwrap_or_default())
+    objects
 }
 
 /// As kubectl does, so that a changed value shows as changed.

@@ -14,6 +14,7 @@
 //!   and only then hands it to the sinks and reports to agents.
 //! - Each `sink` brings the world to the ledger at its own pace, and retries by itself.
 //! - `rpc` serves agents and operators, `authority` issues their certificates, and `cli` is the command line.
+//! - `state` runs Salt's SLS files. It needs no running controller, and shares only `api` and `diff` with one.
 
 mod api;
 mod authority;
@@ -30,6 +31,7 @@ mod reconciler;
 mod reload;
 mod rpc;
 mod sink;
+mod state;
 mod store;
 
 pub use cli::run;

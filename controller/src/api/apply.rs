@@ -72,7 +72,17 @@ impl Api {
 
     async fn take_over(&self, at: &Address) -> Result<(), ApiError> {
         let live = self.get(at).await?.ok_or(ApiError::Stale)?;
-        if let Some(managers) = drift::with_hand_edits_as_ours(&live) {
+        self.take_fields(at, &live, drift::is_hand_edit).await
+    }
+
+    /// Counts some managers' fields as Granary's, so that the next apply removes those which it lacks.
+    pub(super) async fn take_fields(
+        &self,
+        at: &Address,
+        live: &Value,
+        from: fn(&Value) -> bool,
+    ) -> Result<(), ApiError> {
+        if let Some(managers) = drift::with_fields_as_ours(live, from) {
             let version = &live["metadata"]["resourceVersion"];
             self.merge(at, &json!({"metadata": {"resourceVersion": version, "managedFields": managers}}), false)
                 .await?;
@@ -99,7 +109,7 @@ impl Api {
     }
 
     /// Deletes the live object only once its replacement is known to be valid.
-    async fn recreate(&self, at: &Address, object: &Value, uid: &str, how: Apply<'_>) -> Result<Value, ApiError> {
+    pub async fn recreate(&self, at: &Address, object: &Value, uid: &str, how: Apply<'_>) -> Result<Value, ApiError> {
         let live = self.get(at).await?.ok_or(ApiError::Stale)?;
         let held: Vec<&Value> = allocations(&live).collect();
         self.validate(at, &without_allocations(object, |wanted| held.contains(&wanted))).await?;

@@ -50,11 +50,11 @@ pub fn is_hand_edited(live: &Value) -> bool {
     })
 }
 
-/// The object's `managedFields` with all hand edits counted as Granary's, if there are any.
-pub fn with_hand_edits_as_ours(live: &Value) -> Option<Vec<Value>> {
-    managers(live).find(|entry| is_hand_edit(entry))?;
+/// The object's `managedFields` with some entries counted as Granary's, if there are any such.
+pub(super) fn with_fields_as_ours(live: &Value, is_taken: fn(&Value) -> bool) -> Option<Vec<Value>> {
+    managers(live).find(|entry| is_taken(entry))?;
     let is_ours = |entry: &Value| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null();
-    let (taken, others): (Vec<_>, Vec<_>) = managers(live).partition(|entry| is_hand_edit(entry) || is_ours(entry));
+    let (taken, others): (Vec<_>, Vec<_>) = managers(live).partition(|entry| is_taken(entry) || is_ours(entry));
     let mut fields = json!({});
     taken.iter().for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
     let ours = json!({
@@ -81,11 +81,11 @@ pub fn labellers(live: &Value) -> Value {
     applied.collect()
 }
 
-fn managers(live: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn managers(live: &Value) -> impl Iterator<Item = &Value> {
     live["metadata"]["managedFields"].as_array().into_iter().flatten()
 }
 
-fn is_hand_edit(entry: &Value) -> bool {
+pub(super) fn is_hand_edit(entry: &Value) -> bool {
     let by_hand = match entry["manager"].as_str().unwrap_or_default() {
         // Undoing the stamp of `kubectl rollout restart` would restart the pods a second time.
         "kubectl-rollout" => false,
@@ -97,7 +97,7 @@ fn is_hand_edit(entry: &Value) -> bool {
 }
 
 /// Field sets are trees of maps, so their union is a deep merge.
-fn unite(into: &mut Value, from: &Value) {
+pub(super) fn unite(into: &mut Value, from: &Value) {
     if let (Some(into), Some(from)) = (into.as_object_mut(), from.as_object()) {
         for (key, value) in from {
             match into.get_mut(key) {

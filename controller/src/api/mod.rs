@@ -3,6 +3,7 @@
 mod apply;
 pub mod drift;
 mod error;
+mod replace;
 mod watch;
 
 use std::{path::Path, time::Duration};
@@ -11,6 +12,7 @@ use anyhow::Context;
 pub use apply::{Apply, Expect};
 pub use error::{ApiError, root_cause};
 use granary_render::{Kind, ObjectId};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 pub use kube::api::PropagationPolicy as Propagation;
 use kube::{
     Client, Config,
@@ -46,6 +48,10 @@ impl Address {
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         Self { collection: Request::new(format!("/{root}/{api_version}{scope}/{plural}")), name: name.to_owned() }
+    }
+
+    pub fn plural(&self) -> &str {
+        self.collection.url_path.rsplit('/').next().unwrap_or_default()
     }
 
     pub fn of(id: &ObjectId) -> Self {
@@ -94,6 +100,19 @@ impl Api {
         absent_if_not_found(self.call(at.collection.get(&at.name, &GetParams::default())).await)
     }
 
+    /// The kinds of one group and version, or none if the cluster does not serve it.
+    pub async fn resources(&self, api_version: &str) -> Result<Vec<APIResource>, ApiError> {
+        let list = if api_version.contains('/') {
+            in_time(self.client.list_api_group_resources(api_version)).await?
+        } else {
+            in_time(self.client.list_core_api_resources(api_version)).await?
+        };
+        match list {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            other => Ok(other?.resources),
+        }
+    }
+
     /// The objects beside `at` that a label selector matches.
     pub async fn list(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
         let mut list = self.call(at.collection.list(&ListParams::default().labels(labels))).await?;
@@ -110,10 +129,19 @@ impl Api {
 
     /// Deletes the object with this UID, and no successor of it.
     pub async fn delete(&self, at: &Address, uid: &str, propagation: Propagation) -> Result<(), ApiError> {
+        self.delete_with(at, uid, DeleteParams { propagation_policy: Some(propagation), ..DeleteParams::default() })
+            .await
+    }
+
+    /// A dry run of [`Api::delete`].
+    pub async fn try_deleting(&self, at: &Address, uid: &str) -> Result<(), ApiError> {
+        self.delete_with(at, uid, DeleteParams::default().dry_run()).await
+    }
+
+    async fn delete_with(&self, at: &Address, uid: &str, params: DeleteParams) -> Result<(), ApiError> {
         let params = DeleteParams {
             preconditions: Some(Preconditions { uid: Some(uid.to_owned()), resource_version: None }),
-            propagation_policy: Some(propagation),
-            ..DeleteParams::default()
+            ..params
         };
         absent_if_not_found(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
     }
@@ -146,9 +174,7 @@ impl Api {
 
     async fn send(&self, request: Built) -> Result<Value, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
-        let answer = tokio::time::timeout(DEADLINE, self.client.request_text(request))
-            .await
-            .map_err(|_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs())))?;
+        let answer = in_time(self.client.request_text(request)).await?;
         // Resting here keeps the caller's place taken, so the rate falls however many objects wait.
         if matches!(&answer, Err(kube::Error::Api(status)) if status.code == 429) {
             tokio::time::sleep(REST).await;
@@ -156,6 +182,11 @@ impl Api {
         let text = answer?;
         serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
     }
+}
+
+async fn in_time<T>(call: impl Future<Output = T>) -> Result<T, ApiError> {
+    let too_late = |_| ApiError::Unavailable(format!("no answer within {} s", DEADLINE.as_secs()));
+    tokio::time::timeout(DEADLINE, call).await.map_err(too_late)
 }
 
 /// The API server reads an apply's body as YAML, which refuses or folds some characters that JSON leaves bare.

@@ -11,6 +11,7 @@ mod pause;
 mod pillar;
 mod render;
 mod serve;
+mod state;
 mod status;
 mod token;
 
@@ -56,6 +57,9 @@ enum Command {
     Mine(mine::Command),
     Render(render::Render),
     Pillar(pillar::Print),
+    #[command(subcommand)]
+    #[command(after_help = "Example:\n  granary state apply shop.sls --kubeconfig admin.conf")]
+    State(state::Command),
     #[command(flatten)]
     Manual(manual::Command),
 }
@@ -77,6 +81,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Mine(command) => briefly(command.run()),
         Command::Pillar(print) => print.run(),
         Command::Render(render) => render.run(),
+        Command::State(command) => command.run(),
         Command::Manual(command) => command.run::<Cli>().map(|()| ExitCode::SUCCESS),
     }
 }
