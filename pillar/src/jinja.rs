@@ -1,15 +1,25 @@
 //! Salt's Jinja, confined to the file roots.
+//!
+//! minijinja does the rendering. `dialect` rewrites what only Salt's syntax has, `data` and `methods`
+//! are Python's mutable lists and dicts, `salt` and `filters` are what templates may call, `dump`
+//! writes values as Python's libraries do, and `limits` ends a template that runs away.
 
+mod arguments;
 mod data;
+mod dialect;
+mod dump;
+mod engine;
 mod error;
+mod filters;
+mod limits;
+mod methods;
 mod roots;
+mod salt;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use error::TemplateError;
-use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, UndefinedBehavior};
 use roots::Roots;
 
 use crate::{Map, Value, yaml};
@@ -55,18 +65,7 @@ impl Templates {
 
     /// Renders `text`, which errors call `name`.
     pub fn render_text(&self, name: &str, text: &str, scope: &Scope) -> Result<String, TemplateError> {
-        let failed = |error| TemplateError::rendering(name, &error);
-        let mut environment = Environment::new();
-        environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().map_err(failed)?);
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_auto_escape_callback(|_| minijinja::AutoEscape::None);
-        environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        let roots = self.roots.clone();
-        environment.set_loader(move |path| roots.read(path).map_err(error::invalid));
-        let fixed = [("pillar", &scope.pillar), ("grains", &scope.grains)];
-        let variables = fixed.into_iter().chain(scope.variables.iter().map(|(key, value)| (key.as_str(), value)));
-        let context = minijinja::Value::from_pairs(variables.map(|(key, value)| (key, data::import(value))));
-        environment.render_named_str(name, text, context).map_err(failed)
+        limits::run(name, || engine::render(self.roots.clone(), roots::relative(name), text, scope))
     }
 
     /// The name and content of each file that `SERVICE/meta/config.yml` lists.

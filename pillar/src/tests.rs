@@ -2,6 +2,10 @@
 
 mod grains;
 mod inventories;
+#[cfg(feature = "jinja")]
+mod jinja;
+#[cfg(feature = "jinja")]
+mod jinja_guards;
 mod mine;
 mod references;
 mod round_trip;

@@ -3,8 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-/// Sixteen times what a ConfigMap holds.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+use super::limits::MAX_BYTES;
 
 #[derive(Debug)]
 pub struct Roots(Vec<PathBuf>);
@@ -39,8 +38,8 @@ impl Roots {
         if !metadata.is_file() {
             return Err("not a regular file; check the path".into());
         }
-        if metadata.len() > MAX_FILE_BYTES {
-            return Err(format!("larger than the limit of {} MiB; split it", MAX_FILE_BYTES >> 20));
+        if metadata.len() > MAX_BYTES as u64 {
+            return Err(format!("larger than the limit of {} MiB; split it", MAX_BYTES >> 20));
         }
         let bytes = std::fs::read(file).map_err(unreadable)?;
         crate::yaml::utf8(&bytes).map(str::to_owned).map_err(|error| error.to_string())
@@ -54,4 +53,22 @@ pub fn relative(path: &str) -> &str {
 
 fn unreadable(error: std::io::Error) -> String {
     format!("cannot read the file: {error}")
+}
+
+/// The folder of a template, or `.` at the top of a root.
+pub fn folder(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(folder, _)| folder)
+}
+
+/// Resolves a leading `./` or `../` from the template `parent`. Any `..` too many stays, to be refused.
+pub fn join(mut path: &str, parent: &str) -> String {
+    if !path.starts_with("./") && !path.starts_with("../") {
+        return relative(path).into();
+    }
+    let mut base = folder(parent);
+    path = path.trim_start_matches("./");
+    while let Some(rest) = path.strip_prefix("../").filter(|_| base != ".") {
+        (base, path) = (folder(base), rest);
+    }
+    format!("{base}/{path}")
 }
