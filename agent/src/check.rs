@@ -8,7 +8,7 @@ use granary_runtime::{output::OutputOptions, pillar};
 use crate::{
     facts,
     run::host_name,
-    source::{grain_of, read_grain},
+    source::{StaticGrains, grain_of, read_grain},
 };
 
 /// The options of `granary-agent check`.
@@ -23,6 +23,9 @@ pub struct Options {
     /// The node to read the pillar for [default: the host name]
     #[arg(long, env = "GRANARY_NODE", value_name = "NAME")]
     node: Option<NodeName>,
+    /// Files of further grains that the pillar may refer to
+    #[arg(long, env = "GRANARY_STATIC_GRAINS", value_delimiter = ',', value_name = "PATH")]
+    static_grains: Vec<PathBuf>,
     #[command(flatten)]
     output: OutputOptions,
 }
@@ -32,7 +35,9 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     let grain = match &options.pillar {
         Some(path) => {
             let node = options.node.map_or_else(host_name, Ok)?;
-            grain_of(&pillar::load(path, Some(&node), &facts::gather(&node))?, path)?
+            let (facts, fault) = StaticGrains::new(options.static_grains).read_over(&facts::gather(&node));
+            fault.map_or(Ok(()), Err)?;
+            grain_of(&pillar::load(path, Some(&node), &facts.unwrap_or_default())?, path)?
         }
         None => yaml::parse(&read_grain(&options.grain_file)?)?,
     };

@@ -17,6 +17,7 @@ use tokio::{
 use tracing::{info, warn};
 
 pub use files::{Files, grain_of, read_grain};
+pub use static_grains::StaticGrains;
 
 /// Facts have no events. They are gathered on this timer, away from the path of an edit.
 const FACTS_INTERVAL: Duration = Duration::from_secs(60);

@@ -13,9 +13,9 @@ mod variables;
 mod volumes;
 mod workload;
 
-use crate::fault::Printable;
 use granary_pillar::Target;
 
+use crate::fault::Printable;
 use crate::model::{DEFAULT_NAMESPACE, Definition, Folder, Workload};
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, FILE_NAME, NAME_PART, dashed};
@@ -56,13 +56,13 @@ pub(crate) fn job(field: Field<'_>, key: &str) -> Option<Definition> {
     })
 }
 
-/// The namespace of whatever `table` describes.
 /// A list of nodes' names, or a glob on them.
 pub(crate) fn node_names(field: Field<'_>) -> Option<Target> {
     let names = field.one_or_more(|name| name.text().map(str::to_owned));
     Target::glob(&names.join(",")).inspect_err(|error| field.refuse(error)).ok()
 }
 
+/// The namespace of whatever `table` describes.
 pub(crate) fn namespace(table: &mut Table<'_>) -> String {
     table.string("namespace", &DNS_LABEL).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned())
 }
