@@ -19,6 +19,7 @@ mod identity;
 mod inventories;
 mod language;
 mod limits;
+mod local_volumes;
 mod metrics;
 mod mine;
 mod ownership;

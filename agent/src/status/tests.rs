@@ -27,6 +27,7 @@ fn reported(reading: &Reading, states: &[ServiceState]) -> Link {
     let report = Report {
         warnings: Vec::new(),
         files_only: false,
+        directories: Vec::new(),
         revision: 7,
         digest: reading.snapshot.digest.clone(),
         problems: Vec::new(),

@@ -141,7 +141,7 @@ impl Link {
             }
             Some(Up::Alive(_)) => self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or_default()),
             // A newer agent may say things that this release has no use for.
-            Some(Up::Hello(_)) | None => {}
+            Some(Up::Hello(_) | Up::Directories(_)) | None => {}
         }
         Ok(())
     }
