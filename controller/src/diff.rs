@@ -34,12 +34,12 @@ async fn in_cluster(api: &Api, manifest: &Manifest, present: bool) -> Result<[Op
     let wanted: Value = serde_json::from_str(manifest.json.get()).unwrap_or_default();
     let after = match (manifest.id.kind, &live) {
         _ if !present => None,
-        (Kind::Namespace, Some(_)) | (Kind::Node, None) => live.clone(),
+        (Kind::Namespace | Kind::StorageClass, Some(_)) | (Kind::Node, None) => live.clone(),
         (Kind::Node, Some(_)) => Some(api.merge(&at, &wanted, true).await?),
         _ => {
             let uid = live.as_ref().and_then(|live| live["metadata"]["uid"].as_str());
-            let how = Apply { expect: uid.map_or(Expect::Absent, Expect::Uid), take_over: false, dry_run: true };
-            match api.apply(&at, &wanted, how).await {
+            let how = Apply::new(uid.map_or(Expect::Absent, Expect::Uid), true);
+            match api.apply(&at, &wanted, Apply { may_recreate: !manifest.is_never_recreated, ..how }).await {
                 // Its namespace, or its address, comes with the same change.
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Allocated(_)) => Some(wanted),
                 other => Some(other?),

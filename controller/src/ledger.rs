@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use granary_render::{Kind, Manifest, ObjectId};
+use granary_render::{Manifest, ObjectId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -74,9 +74,9 @@ impl Entry {
         Self { manifest, stage: Stage::Current, has_run: false, adoption: Adoption::None }
     }
 
-    /// Whether removing it deletes an object. Deleting a namespace would take all that is in it.
+    /// Whether removing it deletes an object.
     pub fn is_pruned(&self) -> bool {
-        !matches!(self.manifest.id.kind, Kind::Namespace | Kind::Node) && !self.manifest.is_plain_file()
+        self.manifest.id.kind.is_pruned() && !self.manifest.is_plain_file()
     }
 }
 

@@ -13,11 +13,14 @@ pub enum Kind {
     Node,
     Secret,
     ConfigMap,
+    StorageClass,
+    PersistentVolume,
     Role,
     ClusterRole,
     RoleBinding,
     ClusterRoleBinding,
     Service,
+    Ingress,
     Deployment,
     ReplicationController,
     StatefulSet,
@@ -39,16 +42,19 @@ impl Resource {
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 17] = [
         Self::Namespace,
         Self::Node,
         Self::Secret,
         Self::ConfigMap,
+        Self::StorageClass,
+        Self::PersistentVolume,
         Self::Role,
         Self::ClusterRole,
         Self::RoleBinding,
         Self::ClusterRoleBinding,
         Self::Service,
+        Self::Ingress,
         Self::Deployment,
         Self::ReplicationController,
         Self::StatefulSet,
@@ -57,12 +63,15 @@ impl Kind {
     ];
 
     fn resource(self) -> Resource {
-        use k8s_openapi::api::{apps, batch, core, rbac};
+        use k8s_openapi::api::{apps, batch, core, networking, rbac, storage};
         match self {
             Self::Namespace => Resource::of::<core::v1::Namespace>(),
             Self::Node => Resource::of::<core::v1::Node>(),
             Self::Secret => Resource::of::<core::v1::Secret>(),
             Self::ConfigMap => Resource::of::<core::v1::ConfigMap>(),
+            Self::StorageClass => Resource::of::<storage::v1::StorageClass>(),
+            Self::PersistentVolume => Resource::of::<core::v1::PersistentVolume>(),
+            Self::Ingress => Resource::of::<networking::v1::Ingress>(),
             Self::Role => Resource::of::<rbac::v1::Role>(),
             Self::ClusterRole => Resource::of::<rbac::v1::ClusterRole>(),
             Self::RoleBinding => Resource::of::<rbac::v1::RoleBinding>(),
@@ -96,9 +105,14 @@ impl Kind {
         matches!(self, Self::Deployment | Self::ReplicationController | Self::StatefulSet | Self::DaemonSet | Self::Job)
     }
 
+    /// Whether an object that is no longer declared is deleted. The others hold data, or what others have made.
+    pub fn is_pruned(self) -> bool {
+        !matches!(self, Self::Namespace | Self::Node | Self::StorageClass | Self::PersistentVolume)
+    }
+
     /// Whether its objects live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Namespace | Self::Node | Self::ClusterRole | Self::ClusterRoleBinding)
+        self.is_pruned() && !matches!(self, Self::ClusterRole | Self::ClusterRoleBinding)
     }
 }
 

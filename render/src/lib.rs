@@ -12,6 +12,7 @@
 //! names are that node's own.
 //!
 //! `control` also renders what runs no pods: roles, namespaces, pull secrets and Node labels.
+//! `project` is a second language that ends in the same pod builder, and `volume` has the local disks.
 //! `file` gives a manifest's text on disk.
 
 mod build;
@@ -25,6 +26,7 @@ mod manifest;
 mod model;
 mod node;
 mod policy;
+mod project;
 mod quantity;
 mod read;
 mod reader;
@@ -34,6 +36,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod volume;
 
 pub use control::{CONTROL_KEYS, control};
 pub use fault::Fault;
@@ -46,9 +49,13 @@ pub use roster::Roster;
 pub use site::{ConfigFiles, Formulas, Site};
 pub use unit::{Rendering, Unit};
 
+pub use volume::{Directory, Storage};
+
 /// What is the same for everything that one installation renders.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     /// The installation's name, which must be a valid label value.
     pub instance: &'a str,
+    /// The disks that nodes' own volumes may name.
+    pub storage: &'a Storage,
 }

@@ -20,6 +20,9 @@ pub const DIGEST_ANNOTATION: &str = "granary.dev/digest";
 /// The label on a ReplicationController's pods that holds [`Manifest::pod_digest`], to tell the stale ones by.
 pub const TEMPLATE_LABEL: &str = "granary.dev/template";
 
+/// The label that names the workload of a claim, and of a pod whose `app` label does not.
+pub const WORKLOAD_LABEL: &str = "granary.dev/workload";
+
 /// Who declared an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
@@ -71,6 +74,9 @@ pub struct Manifest {
     pub digest: String,
     /// For a workload, a hash of its pod template: pods restart when this changes.
     pub pod_digest: Option<String>,
+    /// Whether a change to an immutable field is refused, rather than made by deleting the object first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_never_recreated: bool,
     /// For a workload, the ConfigMaps that it uses.
     #[serde(default, skip_serializing_if = "Config::is_empty")]
     pub config: Config,
@@ -100,7 +106,8 @@ impl Config {
 
 impl PartialEq for Manifest {
     fn eq(&self, other: &Self) -> bool {
-        (&self.digest, &self.path, self.apply) == (&other.digest, &other.path, other.apply)
+        (&self.digest, &self.path, self.apply, self.is_never_recreated)
+            == (&other.digest, &other.path, other.apply, other.is_never_recreated)
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Container, PodSpec, ServiceSpec};
 
 use crate::Kind;
+use crate::volume::Claim;
 
 /// The namespace of a definition that names none.
 pub(crate) const DEFAULT_NAMESPACE: &str = "default";
@@ -42,7 +43,7 @@ pub(crate) enum Folder {
 pub(crate) enum Workload {
     Deployment { replicas: i32 },
     ReplicationController { replicas: i32 },
-    StatefulSet { replicas: i32, service_name: Option<String> },
+    StatefulSet { replicas: i32, service_name: Option<String>, claims: Vec<Claim> },
     DaemonSet,
     Job { backoff_limit: Option<i32> },
 }
@@ -55,6 +56,13 @@ impl Workload {
             | Self::ReplicationController { replicas }
             | Self::StatefulSet { replicas, .. } => usize::try_from(*replicas).unwrap_or_default(),
             Self::DaemonSet | Self::Job { .. } => 1,
+        }
+    }
+
+    pub fn claims(&self) -> &[Claim] {
+        match self {
+            Self::StatefulSet { claims, .. } => claims,
+            _ => &[],
         }
     }
 

@@ -7,9 +7,12 @@ use crate::fault::Report;
 use crate::policy::Judge;
 use crate::reader::Field;
 use crate::roster::Seat;
-use crate::syntax::{DNS_NAME, FILE_NAME};
+use crate::syntax::{DNS_NAME, FILE_NAME, dashed};
 use crate::unit::Renderer;
-use crate::{Context, Manifest, Owner, Policy, Rendering, Roster, Unit, config_map, read};
+use crate::volume::{self, LocalVolume};
+use crate::{
+    Context, Manifest, Owner, Policy, Rendering, Roster, Storage, Unit, config_map, model::DEFAULT_NAMESPACE, read,
+};
 
 /// The key of the definition under `kubernetes:service`, as in the pillar.
 const LOCAL: &str = "local";
@@ -24,6 +27,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// What ends the names of its volumes.
+    pub(crate) fn label(&self) -> String {
+        dashed(if self.owns_short_name { self.name.short() } else { self.name.as_str() })
+    }
+
     /// The names that its Kubernetes Node may have, the full one first.
     pub fn kubernetes_names(&self) -> Vec<String> {
         let full = self.name.key().replace('_', "-");
@@ -40,11 +48,22 @@ pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node
     let rival = pin.iter().find_map(|host| seat.rival_for_host(host));
     pin.retain(|host| (DNS_NAME.accepts)(host) && seat.rival_for_host(host).is_none());
     let origin = Origin { instance: context.instance, owner: Owner::Node(node.name.key().into()), pin: Some(&pin) };
-    let mut grain =
-        Grain { node, seat: &seat, rival, judge: Judge::new(policy, &seat), renderer: Renderer::new(origin) };
+    let mut grain = Grain {
+        node,
+        seat: &seat,
+        rival,
+        judge: Judge::new(policy, &seat),
+        renderer: Renderer::new(origin),
+        volumes: Vec::new(),
+    };
 
     let report = Report::default();
     let units = Field::root("kubernetes", kubernetes, &report).table(|table| {
+        let volumes = table.nullable("local_volumes").map(|volumes| {
+            volumes.entries(|key, field| {
+                field.check(key, &FILE_NAME).then(|| grain.volume(key, field, context.storage))?
+            })
+        });
         // A key without a value may be a file that was cut short, so null is a fault here.
         let mut units = Vec::from_iter(table.nullable("service").and_then(|field| grain.service(LOCAL, field)));
         if let Some(services) = table.nullable("services") {
@@ -59,10 +78,10 @@ pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node
         if let Some(maps) = table.nullable("configmap") {
             units.extend(maps.entries(|key, field| field.check(key, &DNS_NAME).then(|| grain.config_map(key, field))?));
         }
-        table.get("local_volumes");
+        units.extend(volumes.into_iter().flatten());
         Some(units)
     });
-    Rendering { units: units.unwrap_or_default(), faults: report.faults.into_vec() }
+    Rendering { units: units.unwrap_or_default(), storage: None, faults: report.faults.into_vec() }
 }
 
 /// Renders the entries of one node's grain.
@@ -73,6 +92,7 @@ struct Grain<'a> {
     rival: Option<&'a str>,
     judge: Judge<'a>,
     renderer: Renderer<'a>,
+    volumes: Vec<LocalVolume>,
 }
 
 impl Grain<'_> {
@@ -80,7 +100,8 @@ impl Grain<'_> {
         let (node, rival, is_pinned) =
             (self.node, self.rival, self.renderer.origin.pin.is_some_and(|pin| !pin.is_empty()));
         let name = node.name.as_str();
-        self.unit(key, (key != LOCAL).then_some(key), field, |renderer, judge, stem, field| {
+        let volumes = std::mem::take(&mut self.volumes);
+        let unit = self.unit(key, (key != LOCAL).then_some(key), field, |renderer, judge, stem, field| {
             renderer.definition(field, stem, |field| {
                 if let Some(rival) = rival.filter(|_| !is_pinned) {
                     field
@@ -88,13 +109,40 @@ impl Grain<'_> {
                 } else if !is_pinned || !(FILE_NAME.accepts)(name) {
                     field.refuse(format_args!("no Kubernetes Node can be named `{name}`; rename the node"));
                 }
-                let definition = read::definition(field, Some(node.name.short()))?;
+                let definition = read::definition(field, Some(node.name.short()), &volumes)?;
                 if field.is_sound() {
                     judge.hear(field, &definition);
                 }
                 Some(definition)
             })
-        })
+        });
+        self.volumes = volumes;
+        unit
+    }
+
+    fn volume(&mut self, key: &str, field: Field<'_>, storage: &Storage) -> Option<Unit> {
+        let (node, mut read) = (self.node, None);
+        let unit = self.unit(&format!("volume:{key}"), Some(key), field, |renderer, judge, stem, field| {
+            let volume = field.table(|table| {
+                let (uid, gid) = (table.get("uid").and_then(volume::id), table.get("gid").and_then(volume::id));
+                table.forbid("nodes", "a node's volumes are on itself; leave this out");
+                let suffix = format!("-{}", node.label());
+                let own = |name: String| if name.ends_with(&suffix) { name } else { name + &suffix };
+                let mut volume = LocalVolume::read(key, table, storage, DEFAULT_NAMESPACE, own)?;
+                (volume.uid, volume.gid) = (uid, gid);
+                Some(volume)
+            });
+            let volume = read.insert(volume.filter(|_| field.is_sound())?);
+            let at = |file, manifest| Manifest { path: Some(format!("volumes/{stem}-{file}.yml")), ..manifest };
+            let disk = at("PersistentVolume", field.sealed(volume.on_node(&renderer.origin, &volume.prefix, node))?);
+            let class = at("StorageClass", field.sealed(volume.storage_class(&renderer.origin))?);
+            // A granted class is the operator's to make.
+            let makes_class = judge.hear_volume(field, &disk, &volume.class) && !renderer.has(&class);
+            Some(makes_class.then_some(class).into_iter().chain([disk]).collect())
+        })?;
+        let directory = read.as_ref().filter(|_| unit.outcome.is_ok()).map(|volume| volume.directory(&node.name));
+        self.volumes.extend(read);
+        Some(Unit { directory, ..unit })
     }
 
     fn config_map(&mut self, key: &str, field: Field<'_>) -> Option<Unit> {

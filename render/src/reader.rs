@@ -180,7 +180,7 @@ impl<'a> Field<'a> {
 pub(crate) struct Table<'a> {
     pub field: &'a Field<'a>,
     map: &'a Map,
-    known: Vec<&'static str>,
+    known: Vec<&'a str>,
     found: usize,
 }
 
@@ -249,6 +249,25 @@ impl<'a> Table<'a> {
                 field.warn(format_args!("has no effect {place}"));
             }
         }
+    }
+
+    /// Refuses those of `keys` that are there, by name.
+    pub fn forbid(&mut self, keys: &'static str, reason: &str) {
+        for key in keys.split('|') {
+            if self.map.contains_key(key) && !self.known.contains(&key) {
+                self.nullable(key).inspect(|field| field.refuse(reason));
+            }
+        }
+    }
+
+    /// The value under a key that the user has chosen elsewhere.
+    pub fn chosen(&mut self, key: &str) -> Option<Field<'a>> {
+        let (key, value) = self.map.get_key_value(key)?;
+        if !self.known.contains(&key.as_str()) {
+            self.known.push(key);
+            self.found += 1;
+        }
+        Some(self.field.child(Step::Key(key), value))
     }
 
     /// A list that is empty when left out.
@@ -320,7 +339,7 @@ pub(crate) fn letters(text: &str) -> impl Iterator<Item = char> {
 }
 
 /// The known key that `key` is most likely a typo of.
-fn closest(key: &str, known: &[&'static str]) -> Option<&'static str> {
+fn closest<'a>(key: &str, known: &[&'a str]) -> Option<&'a str> {
     // No known key comes near this length, and comparing is quadratic.
     let key: String = letters(key).take(64).collect();
     let distance = |known: &str| strsim::osa_distance(&key, &letters(known).collect::<String>());

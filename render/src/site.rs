@@ -6,6 +6,9 @@ use granary_pillar::{Target, Value};
 pub trait Site {
     /// The files that formulas' templates give for the ConfigMap under `key`, or why they give none.
     fn config_files(&self, key: &str, formulas: &Formulas<'_>) -> Result<ConfigFiles, String>;
+
+    /// The nodes that a target on names matches.
+    fn nodes(&self, target: &Target) -> Vec<crate::Node>;
 }
 
 /// What a ConfigMap's templates are rendered with.

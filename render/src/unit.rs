@@ -9,7 +9,7 @@ use crate::build::{self, Origin};
 use crate::fault::{Printable, Report};
 use crate::model::Definition;
 use crate::reader::Field;
-use crate::{Fault, Manifest};
+use crate::{Directory, Fault, Manifest, Storage};
 
 /// The longest name that file systems take.
 const MAX_FILE_NAME: usize = 255;
@@ -19,6 +19,8 @@ const MAX_FILE_NAME: usize = 255;
 pub struct Rendering {
     /// One for each definition, valid or not.
     pub units: Vec<Unit>,
+    /// For the control pillar, its `storage`, unless that could not be read.
+    pub storage: Option<Storage>,
     /// Faults outside any definition. If there are any, a unit's absence says nothing.
     pub faults: Vec<Fault>,
 }
@@ -46,6 +48,10 @@ pub struct Unit {
     pub outcome: Result<Vec<Arc<Manifest>>, Vec<Fault>>,
     /// Whether the definition is valid and only the policy refuses it.
     pub is_denied: bool,
+    /// The app of a project that it belongs to.
+    pub app: Option<String>,
+    /// What must exist on a node before its objects are made.
+    pub directory: Option<Directory>,
     /// What is accepted but looks wrong.
     pub warnings: Vec<Fault>,
 }
@@ -61,7 +67,15 @@ impl Unit {
             None => Err(report.faults.into_vec()),
         };
         let service = Printable(service).to_string();
-        Some(Self { key: key.to_owned(), service, outcome, is_denied, warnings: report.warnings.into_vec() })
+        Some(Self {
+            key: key.to_owned(),
+            service,
+            outcome,
+            is_denied,
+            app: None,
+            directory: None,
+            warnings: report.warnings.into_vec(),
+        })
     }
 }
 
@@ -113,9 +127,7 @@ impl<'a> Renderer<'a> {
             return Some(Vec::new());
         }
         let definition = read(field)?;
-        // Even workloads of different kinds cannot share a name, since it selects their pods.
-        let name = format!("the name `{}` in `{}`", definition.name, definition.namespace);
-        if !self.claim(field, name, "change `service`, `role` or `job` in one of them") {
+        if !self.claim_name(field, &definition.name, &definition.namespace) {
             return None;
         }
         if let Some(service) = definition.service.as_ref().filter(|_| definition.create) {
@@ -129,6 +141,20 @@ impl<'a> Renderer<'a> {
             }
         }
         field.sealed(build::manifests(&self.origin, stem, definition))
+    }
+
+    /// Whether an earlier unit has this object.
+    pub fn has(&self, manifest: &Manifest) -> bool {
+        self.holders.contains_key(&manifest.id.to_string())
+    }
+
+    /// Even workloads of different kinds cannot share a name, since it selects their pods.
+    pub fn claim_name(&mut self, field: Field<'_>, name: &str, namespace: &str) -> bool {
+        self.claim(
+            field,
+            format!("the name `{name}` in `{namespace}`"),
+            "change `service`, `role` or `job` in one of them",
+        )
     }
 
     /// Takes what only one unit can have, or says who has it.

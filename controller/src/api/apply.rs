@@ -17,19 +17,31 @@ pub struct Apply<'a> {
     pub expect: Expect<'a>,
     /// Take over the fields that kubectl has set, so that those which the object lacks are removed.
     pub take_over: bool,
+    /// Whether a change to an immutable field may be made by deleting the object first.
+    pub may_recreate: bool,
+    /// A resource version. With it, a call that is held up on the way cannot overwrite a later one.
+    pub unchanged_since: Option<u64>,
     pub dry_run: bool,
+}
+
+impl<'a> Apply<'a> {
+    pub fn new(expect: Expect<'a>, dry_run: bool) -> Self {
+        Self { expect, take_over: false, may_recreate: true, unchanged_since: None, dry_run }
+    }
 }
 
 impl Api {
     /// Brings an object to the given form, and returns it as the API server has it.
-    pub async fn apply(&self, at: &Address, object: &Value, how: Apply<'_>) -> Result<Value, ApiError> {
+    pub async fn apply(&self, at: &Address, object: &Value, mut how: Apply<'_>) -> Result<Value, ApiError> {
         if how.take_over && !how.dry_run {
             self.take_over(at).await?;
+            how.unchanged_since = None;
         }
         let error = match self.apply_once(at, object, how).await {
             Ok(applied) => return Ok(applied),
             Err(error) => error,
         };
+        how.unchanged_since = None;
         match how.expect {
             Expect::Uid(uid) if error.is_only(is_leftover_rolling_update) => {
                 self.switch_to_recreate(at, object, uid, how).await
@@ -37,7 +49,16 @@ impl Api {
             Expect::Uid(uid)
                 if error.is_only(|cause| is_immutable(object, cause) || is_leftover_rolling_update(cause)) =>
             {
-                self.recreate(at, object, uid, how).await
+                match error {
+                    ApiError::Refused { code, message, causes } if !how.may_recreate => Err(ApiError::Refused {
+                        code,
+                        message: format!(
+                            "`options: delete` is false, so it is not recreated for this change: {message}"
+                        ),
+                        causes,
+                    }),
+                    _ => self.recreate(at, object, uid, how).await,
+                }
             }
             // Addresses are allocated before the name is looked at, so the holder may be the object itself.
             Expect::Absent if error.is_only(is_allocated) => match (self.get(at).await?, error) {
@@ -58,6 +79,9 @@ impl Api {
             // The version is ignored on creation and matches no live object, which makes this create-only in one call.
             Expect::Absent => object["metadata"]["resourceVersion"] = "1".into(),
             Expect::Uid(uid) => object["metadata"]["uid"] = uid.into(),
+        }
+        if let Some(version) = how.unchanged_since {
+            object["metadata"]["resourceVersion"] = version.to_string().into();
         }
         match self.server_side_apply(at, &object, how.dry_run).await {
             // Validation comes before the version check, so these may be complaints about an object that exists.

@@ -18,7 +18,7 @@ impl Api {
         dry_run: bool,
     ) -> Result<Value, ApiError> {
         let uid = live["metadata"]["uid"].as_str().unwrap_or_default();
-        let how = Apply { expect: Expect::Uid(uid), take_over: false, dry_run };
+        let how = Apply::new(Expect::Uid(uid), dry_run);
         if !dry_run {
             self.take_fields(at, live, is_earlier_author).await?;
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::connection::{Connection, refusal};
 
-/// List the objects that wait to be removed, or let the held ones go
+/// List what waits to be removed or is left behind, or let the held ones go
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  granary prune --confirm")]
 pub struct Prune {
@@ -22,9 +22,13 @@ pub struct Prune {
 impl Prune {
     pub async fn run(self) -> anyhow::Result<()> {
         let response = self.connection.admin().await?.prune(PruneRequest { confirm: self.confirm }).await;
-        let PruneResponse { held, delayed } = response.map_err(refusal)?.into_inner();
+        let PruneResponse { held, delayed, kept, problem } = response.map_err(refusal)?.into_inner();
         let state = if self.confirm { "confirmed" } else { "held" };
         let objects = held.iter().map(|object| (object, state)).chain(delayed.iter().map(|object| (object, "delayed")));
+        let objects = objects.chain(kept.iter().map(|object| (object, "kept")));
+        if !problem.is_empty() {
+            note(&format!("warning: {problem}"));
+        }
         print_objects(self.output, &Vec::from_iter(objects), "Nothing waits to be removed.")?;
         if !held.is_empty() && !self.confirm {
             note("Declare the held objects again to keep them, or run `granary prune --confirm` to remove them.");

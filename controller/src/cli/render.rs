@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::{Context as _, bail};
+use fancy_regex::Regex;
 use granary_pillar::{GrainError, Map, NodeName, NodeNameError, Pillar, Target, Value, grain, yaml};
-use granary_render::{Context, Kind, Manifest, Node, Policy, Rendering, Roster};
+use granary_render::{Context, Kind, Manifest, Node, Policy, Rendering, Roster, Storage};
 use granary_runtime::output::{note, print};
 use indicatif::{ParallelProgressIterator, ProgressBar, ProgressFinish, ProgressStyle};
 use rayon::prelude::*;
@@ -40,6 +41,9 @@ pub struct Render {
     /// Write the manifests here instead of printing them
     #[arg(long, env = "GRANARY_MANIFEST_DIR", value_name = "DIR")]
     manifest_dir: Option<PathBuf>,
+    /// Only the project apps whose names start with a match of this regular expression
+    #[arg(long, env = "GRANARY_APP", requires = "pillar", value_name = "REGEX")]
+    app: Option<Regex>,
     #[command(flatten)]
     render: RenderOptions,
 }
@@ -49,11 +53,10 @@ type Rendered = (PathBuf, anyhow::Result<Rendering>);
 
 impl Render {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let context = Context { instance: &self.render.instance };
         let policy = self.render.policy.as_deref().map(policy::load).transpose()?.unwrap_or_default();
         let grain_files = self.grains.as_deref().map(grain_files).transpose()?.unwrap_or_default();
         let names = grain_files.iter().filter_map(|path| node_name(path).ok()).chain(self.node.clone());
-        let site = Site::new(context, policy, names.collect());
+        let mut site = Site::new(&self.render.instance, policy, names.collect());
         let renderer = control::Renderer::new(self.render.instance.clone(), self.render.templates.roots)?;
 
         let mut inputs = Vec::new();
@@ -67,6 +70,9 @@ impl Render {
             (path, rendering)
         }));
         stamp(&mut inputs);
+        if let Some(app) = &self.app {
+            select_apps(&mut inputs, app)?;
+        }
         let (manifests, mut faults) = sift(&inputs);
         let printed = match self.manifest_dir {
             Some(root) => {
@@ -83,7 +89,9 @@ impl Render {
                 let files =
                     manifests.par_iter().filter(|manifest| manifest.path.is_some() && !manifest.is_plain_file());
                 print(
-                    &files.map(|manifest| format!("---\n{}", manifest.file_text(context.instance))).collect::<String>(),
+                    &files
+                        .map(|manifest| format!("---\n{}", manifest.file_text(&self.render.instance)))
+                        .collect::<String>(),
                 )
             }
         };
@@ -102,7 +110,8 @@ fn progress_bar(work: &'static str, steps: usize) -> anyhow::Result<ProgressBar>
 
 /// What a controller would know with these nodes enrolled.
 struct Site<'a> {
-    context: Context<'a>,
+    instance: &'a str,
+    storage: Storage,
     policy: Policy,
     roster: Roster,
     /// The node that each short name means, both in lower case.
@@ -110,10 +119,11 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    fn new(context: Context<'a>, policy: Policy, mut names: Vec<NodeName>) -> Self {
+    fn new(instance: &'a str, policy: Policy, mut names: Vec<NodeName>) -> Self {
         // `a` sorts before `a.b`, so a node that has only a short name keeps it.
         names.sort_by_cached_key(NodeName::key);
-        let mut site = Self { context, policy, roster: Roster::default(), short_names: HashMap::new() };
+        let mut site =
+            Self { instance, storage: Storage::new(), policy, roster: Roster::default(), short_names: HashMap::new() };
         for name in names {
             site.short_names.entry(name.short().to_ascii_lowercase()).or_insert_with(|| name.key());
             let node = site.node(name);
@@ -127,7 +137,7 @@ impl<'a> Site<'a> {
     }
 
     fn render_pillar(
-        &self,
+        &mut self,
         renderer: &control::Renderer,
         path: &Path,
         node: Option<&NodeName>,
@@ -137,6 +147,8 @@ impl<'a> Site<'a> {
         let members = |target: &Target| grain_files.par_iter().filter_map(|path| self.member(path, target)).collect();
         let parts = control::extract(&pillar).transpose();
         let mut renderings = Vec::from_iter(parts.map(|parts| Ok(renderer.render(&parts?, &members))));
+        self.storage =
+            renderings.iter().flatten().find_map(|control: &Rendering| control.storage.clone()).unwrap_or_default();
         // A master's pillar need not have pool services, but a pillar with nothing at all is a mistake.
         let has_pool_services = !matches!(pillar.get("kubernetes:pool:service"), Ok(None));
         match node {
@@ -172,7 +184,13 @@ impl<'a> Site<'a> {
     fn render_grain(&self, name: NodeName, grain: &Value) -> Rendering {
         let nothing = Map::new().into();
         let kubernetes = grain.get("kubernetes").unwrap_or(&nothing);
-        granary_render::node(&self.context, &self.policy, &self.roster, &self.node(name), kubernetes)
+        granary_render::node(
+            &Context { instance: self.instance, storage: &self.storage },
+            &self.policy,
+            &self.roster,
+            &self.node(name),
+            kubernetes,
+        )
     }
 }
 
@@ -191,6 +209,18 @@ fn read_grain(path: &Path) -> anyhow::Result<Value> {
 
 fn node_name(grain_file: &Path) -> Result<NodeName, NodeNameError> {
     grain_file.file_name().unwrap_or_default().to_string_lossy().parse()
+}
+
+/// Faults stay, since a faulty project hides its apps.
+fn select_apps(inputs: &mut [Rendered], regex: &Regex) -> anyhow::Result<()> {
+    let is_chosen = |app: &String| regex.find(app).is_ok_and(|found| found.is_some_and(|found| found.start() == 0));
+    let mut is_empty = true;
+    for rendering in inputs.iter_mut().filter_map(|(_, rendering)| rendering.as_mut().ok()) {
+        rendering.units.retain(|unit| unit.app.as_ref().map_or(unit.outcome.is_err(), is_chosen));
+        is_empty &= rendering.units.is_empty();
+    }
+    anyhow::ensure!(!is_empty, "no app matches --app {regex}");
+    Ok(())
 }
 
 fn stamp(inputs: &mut [Rendered]) {

@@ -129,7 +129,10 @@ impl Serve {
             tasks.spawn(policy::follow(policy, fleet.clone()));
         }
         if let Some(control) = control {
-            tasks.spawn(control.follow(fleet.clone()));
+            // Nodes' volumes may name its disks, and would be refused for a moment without them.
+            let (started, has_started) = tokio::sync::oneshot::channel();
+            tasks.spawn(control.follow(fleet.clone(), started));
+            tokio::time::timeout(Duration::from_secs(2), has_started).await.ok();
         }
         tasks.spawn(async move { reconciler::run(fleet, &store, progress).await });
         tasks.spawn(rpc::serve_socket(socket, routes.clone()));

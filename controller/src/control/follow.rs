@@ -6,6 +6,7 @@ use granary_pillar::{NodeName, Pillar, Target, Value};
 use granary_render::Rendering;
 use granary_runtime::watch::Watcher;
 use tokio::{
+    sync::oneshot,
     task::block_in_place,
     time::{Instant, sleep_until},
 };
@@ -34,7 +35,9 @@ impl Source {
         self.pillar.load().map(drop)
     }
 
-    pub async fn follow(mut self, fleet: SharedFleet) {
+    /// Drops `started` once the fleet has heard how the pillar stands.
+    pub async fn follow(mut self, fleet: SharedFleet, started: oneshot::Sender<()>) {
+        let mut started = Some(started);
         let changes = fleet.lock().subscribe();
         let (mut parts, mut memory, mut declared) = (None, Memory::default(), None);
         // The spelling of the nodes that were drawn on, for when they are forgotten.
@@ -48,8 +51,12 @@ impl Source {
                 () = sleep_until(due_at.unwrap_or_else(Instant::now)), if due_at.is_some() => {}
                 nodes = changes.next(), if draws_on_nodes => {
                     let fleet = fleet.lock();
-                    let names = nodes.iter().filter_map(|key| fleet.node_by_key(key).map(|node| node.name()).or(seen.get(key)));
-                    names.for_each(|name| memory.note_change(name));
+                    for key in nodes {
+                        let node = fleet.node_by_key(&key).filter(|node| node.published().is_some());
+                        if let Some(name) = node.map(|node| node.name()).or(seen.get(&key)) {
+                            memory.note_change(name, node.is_some());
+                        }
+                    }
                     continue;
                 }
             }
@@ -68,6 +75,7 @@ impl Source {
                 fleet.lock().declare_control(rendering.clone());
                 declared = Some(rendering);
             }
+            drop(started.take());
         }
     }
 }

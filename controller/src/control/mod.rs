@@ -11,7 +11,7 @@ use std::{cell::RefCell, path::PathBuf, sync::Arc};
 
 pub use follow::Source;
 use granary_pillar::{Target, Value, jinja::Templates};
-use granary_render::{ConfigFiles, Context, Formulas, Rendering, Site};
+use granary_render::{ConfigFiles, Context, Formulas, Rendering, Site, Storage};
 pub use pillar::{extract, facts_of, load};
 use templates::Memory;
 
@@ -47,9 +47,10 @@ impl Renderer {
     }
 
     fn render_with(&self, parts: &Value, members: Members, memory: &mut Memory) -> Rendering {
+        memory.start_rendering();
         let site = Surroundings { templates: &self.templates, parts, members, memory: RefCell::new(memory) };
         let kubernetes = parts.get("kubernetes").unwrap_or(&Value::Null);
-        granary_render::control(&Context { instance: &self.instance }, &site, kubernetes)
+        granary_render::control(&Context { instance: &self.instance, storage: &Storage::new() }, &site, kubernetes)
     }
 }
 
@@ -64,5 +65,11 @@ impl Site for Surroundings<'_> {
     fn config_files(&self, key: &str, formulas: &Formulas<'_>) -> Result<ConfigFiles, String> {
         let render = || templates::render(self.templates, self.parts, formulas, self.members);
         self.memory.borrow_mut().recall(key, formulas.mine_nodes.as_ref(), render)
+    }
+
+    fn nodes(&self, target: &Target) -> Vec<granary_render::Node> {
+        let nodes = Vec::from_iter((self.members)(target).into_iter().map(|member| member.node));
+        self.memory.borrow_mut().note_placement(target, &nodes);
+        nodes
     }
 }

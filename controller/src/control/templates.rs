@@ -82,7 +82,12 @@ fn has_control_characters(value: &Value) -> bool {
 
 /// What each ConfigMap's templates last gave. It holds for one version of the pillar.
 #[derive(Default)]
-pub struct Memory(HashMap<String, Remembered>);
+pub struct Memory {
+    config_maps: HashMap<String, Remembered>,
+    /// The targets that volumes were placed by, and the nodes that they matched.
+    placements: Vec<(Target, BTreeSet<NodeName>)>,
+    is_misplaced: bool,
+}
 
 struct Remembered {
     outcome: Outcome,
@@ -94,7 +99,7 @@ struct Remembered {
 
 impl Memory {
     pub fn recall(&mut self, key: &str, mine_nodes: Option<&Target>, render: impl FnOnce() -> Outcome) -> Outcome {
-        let known = self.0.get(key);
+        let known = self.config_maps.get(key);
         if let Some(known) = known.filter(|known| !known.is_stale || known.rests_until > Instant::now()) {
             return known.outcome.clone();
         }
@@ -102,25 +107,42 @@ impl Memory {
         let rest =
             if known.is_some_and(|known| known.outcome != outcome) { REST_AFTER_CHANGE } else { REST_AFTER_LOOK };
         let (mine_nodes, rests_until) = (mine_nodes.cloned(), Instant::now() + rest);
-        self.0
+        self.config_maps
             .insert(key.to_owned(), Remembered { outcome: outcome.clone(), mine_nodes, is_stale: false, rests_until });
         outcome
     }
 
-    pub fn note_change(&mut self, node: &NodeName) {
-        for known in self.0.values_mut() {
+    pub fn start_rendering(&mut self) {
+        (self.placements, self.is_misplaced) = (Vec::new(), false);
+    }
+
+    pub fn note_placement(&mut self, target: &Target, nodes: &[granary_render::Node]) {
+        self.placements.push((target.clone(), nodes.iter().map(|node| node.name.clone()).collect()));
+    }
+
+    pub fn note_change(&mut self, node: &NodeName, is_member: bool) {
+        let is_news = |(target, matched): &(Target, BTreeSet<NodeName>)| {
+            (is_member && target.matches(node, &Value::Null)) != matched.contains(node)
+        };
+        self.is_misplaced |= self.placements.iter().any(is_news);
+        for known in self.config_maps.values_mut() {
             known.is_stale |= known.mine_nodes.as_ref().is_some_and(|target| target.matches(node, &Value::Null));
         }
     }
 
     /// What follows the mine keeps its rest, since the watcher's rescans come this way too.
     pub fn note_template_change(&mut self) {
-        self.0.retain(|_, known| known.mine_nodes.is_some());
-        self.0.values_mut().for_each(|known| known.is_stale = true);
+        self.config_maps.retain(|_, known| known.mine_nodes.is_some());
+        self.config_maps.values_mut().for_each(|known| known.is_stale = true);
     }
 
     /// When rendering again may give something new.
     pub fn due_at(&self) -> Option<Instant> {
-        self.0.values().filter(|known| known.is_stale).map(|known| known.rests_until).min()
+        self.config_maps
+            .values()
+            .filter(|known| known.is_stale)
+            .map(|known| known.rests_until)
+            .chain(self.is_misplaced.then(Instant::now))
+            .min()
     }
 }

@@ -96,9 +96,19 @@ impl Fleet {
 
     /// Takes in the control pillar. If it could not be read, what it last declared stays.
     pub fn declare_control(&mut self, loaded: Result<Rendering, String>) {
+        if let Some(storage) = loaded
+            .as_ref()
+            .ok()
+            .and_then(|declared| declared.storage.as_ref())
+            .filter(|storage| **storage != self.storage)
+        {
+            self.storage = storage.clone();
+            self.rerender(self.nodes.keys().cloned().collect());
+        }
         let book = self.books.entry(Owner::Control).or_default();
         book.changed_at = book.declared.is_some().then(Timestamp::now);
         self.control_problem = loaded.map(|declared| book.declared = Some(declared)).err();
+        self.index_directories();
         self.replan(Owner::Control, Urgency::Bulk);
     }
 
@@ -145,7 +155,7 @@ impl Fleet {
             match obstacle {
                 Obstacle::Taken(_) => drop(self.claims.contenders.insert(owner.clone())),
                 Obstacle::Turn(service) => self.rollouts.wait(owner, service),
-                Obstacle::Removal => {}
+                Obstacle::Removal | Obstacle::Directory => {}
             }
         }
         self.set_ledger(owner, plan.ledger).obstacles = plan.obstacles;

@@ -8,6 +8,7 @@ mod budget;
 mod census;
 mod changes;
 mod config_maps;
+mod directories;
 mod enrolment;
 mod node;
 mod outlook;
@@ -35,7 +36,7 @@ use changes::Watchers;
 use config_maps::ConfigMaps;
 pub use enrolment::{Enrolment, JoinError};
 use granary_pillar::Target;
-use granary_render::{Owner, Policy, Roster};
+use granary_render::{Directory, ObjectId, Owner, Policy, Roster, Storage};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 pub use node::Node;
@@ -51,6 +52,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::{
     control::Member,
+    ledger::Claim,
     sink::{Sinks, Urgency},
     store::Key,
 };
@@ -83,6 +85,8 @@ pub struct Fleet {
     pauses: Pauses,
     policy: Policy,
     roster: Roster,
+    storage: Storage,
+    control_directories: HashMap<NodeKey, Vec<Directory>>,
     /// Why the control pillar cannot be read, if so.
     control_problem: Option<String>,
     policy_problem: Option<String>,
@@ -108,6 +112,8 @@ impl Fleet {
             pauses: Pauses::default(),
             policy,
             roster: Roster::default(),
+            storage: Storage::new(),
+            control_directories: HashMap::new(),
             settings,
             sinks,
             tokens: HashMap::new(),
@@ -151,6 +157,11 @@ impl Fleet {
             self.books.entry(owner.clone()).and_modify(|book| book.is_rendered = false);
             self.replan(owner, Urgency::Bulk);
         }
+    }
+
+    /// Whether some ledger has this object.
+    pub fn keeps(&self, id: ObjectId) -> bool {
+        self.claims.holder(&Claim::Object(id)).is_some()
     }
 
     pub fn sinks(&self) -> &Arc<Sinks> {

@@ -6,7 +6,7 @@ use granary_pillar::{NodeName, Target, Value};
 use granary_render::Owner;
 use jiff::Timestamp;
 
-use super::{Enrolment, Published, Session, budget::Budget};
+use super::{Enrolment, Published, Session, budget::Budget, directories::Directories};
 
 pub struct Node {
     pub(super) enrolment: Enrolment,
@@ -20,6 +20,7 @@ pub struct Node {
     /// When a second agent with its identity was last turned away, and from where.
     pub(super) rival: Option<(Timestamp, String)>,
     pub(super) budget: Budget,
+    pub(super) directories: Directories,
 }
 
 impl Node {
@@ -32,6 +33,7 @@ impl Node {
             disconnected_at: None,
             rival: None,
             budget: Budget::new(),
+            directories: Directories::default(),
         }
     }
 

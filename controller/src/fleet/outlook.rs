@@ -40,7 +40,8 @@ impl SharedFleet {
 impl Fleet {
     pub(super) fn render_node(&self, key: &str, policy: &Policy) -> Option<Rendering> {
         let node = self.nodes.get(key)?;
-        let (context, declaration) = (Context { instance: &self.settings.instance }, node.published()?.declaration()?);
+        let (context, declaration) =
+            (Context { instance: &self.settings.instance, storage: &self.storage }, node.published()?.declaration()?);
         Some(granary_render::node(&context, policy, &self.roster, &node.enrolment.placement(), declaration))
     }
 

@@ -91,6 +91,7 @@ impl Fleet {
                     enrolment: node.map(|node| node.enrolment.clone()),
                     snapshot: node.and_then(Node::published).map(|published| published.snapshot.clone()),
                     ledger: self.books.get(&Owner::Node(key.clone()))?.ledger.clone(),
+                    directories: node.map(|node| node.directories.made.clone()).unwrap_or_default(),
                 };
                 (node.is_some() || !record.ledger.is_empty()).then(|| Record::Node(Box::new(record)))
             }
@@ -101,7 +102,9 @@ impl Fleet {
 fn restore_node(key: NodeKey, record: NodeRecord) -> (NodeKey, Option<Node>, Ledger) {
     let node = record.enrolment.map(|enrolment| {
         let published = record.snapshot.map(|snapshot| Arc::new(Published::restore(&enrolment.name, snapshot)));
-        Node::new(enrolment, published)
+        let mut node = Node::new(enrolment, published);
+        node.directories.made = record.directories;
+        node
     });
     (key, node, record.ledger)
 }

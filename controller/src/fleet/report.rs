@@ -24,6 +24,7 @@ const PAUSED: &str = "writing is paused until an operator runs `granary resume`"
 impl Fleet {
     pub fn report(&self, node: &Node) -> Report {
         let mut report = self.report_on_owner(&node.owner());
+        (report.directories, report.warnings) = self.directory_report(&node.name().key().into());
         if !node.is_accepted() {
             report.problems.push(SessionError::Unaccepted(node.name().clone()).to_string());
         }
@@ -105,6 +106,14 @@ impl Fleet {
         let (state, reasons) = match (&unit.outcome, book.obstacles.get(&unit.key)) {
             (Err(faults), _) => (ServiceState::Refused, faults.iter().map(ToString::to_string).collect()),
             (_, Some(Obstacle::Taken(reason))) => (ServiceState::Refused, vec![reason.clone()]),
+            (_, Some(Obstacle::Directory)) => {
+                let reasons = unit.directory.iter().map(|directory| {
+                    self.directory_problem(directory).unwrap_or_else(|| {
+                        format!("waiting for the agent on {} to make {}", directory.node, directory.path)
+                    })
+                });
+                (ServiceState::Pending, reasons.collect())
+            }
             (_, Some(Obstacle::Removal)) => (ServiceState::Held, vec![REMOVAL_HELD.to_owned()]),
             (_, Some(Obstacle::Turn(service))) => {
                 let places = self.rollouts.places(service);
@@ -124,7 +133,17 @@ impl Fleet {
             name: headline(unit.outcome.iter().flatten().map(|manifest| &**manifest).chain(in_place)),
             state: state.into(),
             reasons,
-            warnings: unit.warnings.iter().map(ToString::to_string).collect(),
+            warnings: unit
+                .warnings
+                .iter()
+                .map(ToString::to_string)
+                .chain(
+                    unit.directory
+                        .as_ref()
+                        .filter(|_| *owner == Owner::Control && !book.obstacles.contains_key(&unit.key))
+                        .and_then(|directory| self.directory_problem(directory)),
+                )
+                .collect(),
             rollout: account.and_then(|account| self.rollout_of(owner, account)),
         }
     }

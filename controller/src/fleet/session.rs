@@ -20,6 +20,12 @@ pub struct SessionId {
     number: u64,
 }
 
+impl SessionId {
+    pub fn node(&self) -> &NodeKey {
+        &self.node
+    }
+}
+
 /// The fleet's end of a stream. Dropping it ends the stream.
 pub struct Session {
     number: u64,

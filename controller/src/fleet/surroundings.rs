@@ -1,6 +1,6 @@
 //! The fleet and the sinks, as one owner's planner sees them.
 
-use granary_render::{Manifest, ObjectId, Owner, Quota};
+use granary_render::{Directory, Manifest, ObjectId, Owner, Quota};
 use jiff::Timestamp;
 
 use super::Fleet;
@@ -45,6 +45,10 @@ impl Surroundings for View<'_> {
 
     fn rollout(&self, entry: &Entry) -> Option<Rollout> {
         self.fleet.sinks.rollout(entry)
+    }
+
+    fn has_directory(&self, directory: &Directory) -> bool {
+        self.fleet.has_directory(directory)
     }
 
     fn is_used(&self, id: &ObjectId) -> bool {

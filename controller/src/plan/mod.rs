@@ -16,7 +16,7 @@ use std::{
 };
 
 use claims::Holders;
-use granary_render::{Kind, Manifest, ObjectId, Owner, Quota, Rendering, Unit};
+use granary_render::{Directory, Kind, Manifest, ObjectId, Owner, Quota, Rendering, Unit};
 use jiff::Timestamp;
 pub use removal::{Losses, survives};
 
@@ -38,6 +38,7 @@ pub trait Surroundings {
     fn can_take_over(&self, entry: &Entry) -> bool;
     /// How the entry's pods are doing, if the cluster has this very version of it.
     fn rollout(&self, entry: &Entry) -> Option<Rollout>;
+    fn has_directory(&self, directory: &Directory) -> bool;
     /// Whether any owner has a workload that uses this ConfigMap.
     fn is_used(&self, id: &ObjectId) -> bool;
     /// Whether a workload has ready pods to lose, or may have.
@@ -61,6 +62,8 @@ pub enum Obstacle {
     Turn(String),
     /// It would remove its predecessor while removals are held.
     Removal,
+    /// Its node has not made its directory.
+    Directory,
 }
 
 #[derive(Debug, Default)]
@@ -177,6 +180,9 @@ impl<S: Surroundings> Planner<'_, S> {
         declared: &Declared,
     ) -> Result<Option<String>, Obstacle> {
         self.check_claims(unit, manifests, holders, declared)?;
+        if unit.directory.as_ref().is_some_and(|directory| !self.surroundings.has_directory(directory)) {
+            return Err(Obstacle::Directory);
+        }
         let held = ledger.get(&unit.key).filter(|account| account.removal == Removal::Held);
         if held.is_some_and(|account| removal::would_lose_at_once(account, manifests)) {
             return Err(Obstacle::Removal);

@@ -6,7 +6,7 @@ use granary_render::{Kind, Manifest, ObjectId};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Declared, Plan, Planner, Surroundings, same_part};
+use super::{Declared, Obstacle, Plan, Planner, Surroundings, same_part};
 use crate::ledger::{self, Account, Entry, Removal, Stage};
 
 /// What an owner stands to lose without an operator having confirmed it.
@@ -62,7 +62,9 @@ impl<S: Surroundings> Planner<'_, S> {
     /// Starts the prune delay for the definitions that are gone.
     pub(super) fn withdraw(&self, Plan { ledger, obstacles, .. }: &mut Plan, declared: &Declared) {
         // A definition that cannot come in yet may be the successor of one that is gone.
-        if !declared.is_whole || obstacles.keys().any(|key| !ledger.contains_key(key)) {
+        if !declared.is_whole
+            || obstacles.iter().any(|(key, obstacle)| *obstacle != Obstacle::Directory && !ledger.contains_key(key))
+        {
             return;
         }
 

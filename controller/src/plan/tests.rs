@@ -40,6 +40,10 @@ impl Surroundings for World {
         Some(Rollout { is_complete: self.is_ready, ..Rollout::default() })
     }
 
+    fn has_directory(&self, _: &Directory) -> bool {
+        true
+    }
+
     fn is_used(&self, _: &ObjectId) -> bool {
         false
     }
@@ -75,7 +79,10 @@ impl World {
     fn declare(&mut self, kubernetes: &str) -> Vec<Obstacle> {
         let (node, mut roster) = (Node { name: "n1".parse().unwrap(), owns_short_name: true }, Roster::default());
         roster.insert(&node);
-        let (context, grain) = (Context { instance: "test" }, yaml::parse(kubernetes).unwrap());
+        let (context, grain) = (
+            Context { instance: "test", storage: &std::collections::BTreeMap::new() },
+            yaml::parse(kubernetes).unwrap(),
+        );
         let rendering = granary_render::node(&context, &Policy::default(), &roster, &node, &grain);
         let plan = Planner { surroundings: self, prune_delay: DELAY, started_at: self.started_at, now: self.now }
             .plan(&self.ledger, Some(&rendering));

@@ -125,8 +125,12 @@ impl Admin for Services {
     }
 
     async fn prune(&self, request: Request<v1::PruneRequest>) -> Reply<v1::PruneResponse> {
+        let mut response = v1::PruneResponse::default();
+        match super::kept::list(&self.fleet).await {
+            Ok(kept) => response.kept = kept,
+            Err(error) => response.problem = format!("cannot list the volumes that are left behind: {error}"),
+        }
         self.change(|fleet| {
-            let mut response = v1::PruneResponse::default();
             for leftover in fleet.leftovers() {
                 let list = if leftover.is_held { &mut response.held } else { &mut response.delayed };
                 list.push(owned(&leftover.owner, &leftover.id));

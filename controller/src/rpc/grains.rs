@@ -139,9 +139,12 @@ impl Link {
                     None => self.publish(snapshot)?,
                 }
             }
+            Some(Up::Directories(directories)) => {
+                self.fleet.lock().note_directories(self.id.node(), directories.states)
+            }
             Some(Up::Alive(_)) => self.probes.drain(..).for_each(|probe| probe.send(()).unwrap_or_default()),
             // A newer agent may say things that this release has no use for.
-            Some(Up::Hello(_) | Up::Directories(_)) | None => {}
+            Some(Up::Hello(_)) | None => {}
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod admin;
 mod diff;
 mod enrolment;
 mod grains;
+mod kept;
 mod listener;
 mod mine;
 mod tls;

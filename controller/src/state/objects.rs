@@ -68,7 +68,7 @@ impl Run<'_> {
     }
 
     async fn create(&self, task: &Task, at: &Address, object: &Value) -> Result<Value, ApiError> {
-        let how = Apply { expect: Expect::Absent, take_over: false, dry_run: self.test };
+        let how = Apply::new(Expect::Absent, self.test);
         let is_foreseen = |target: &Target| matches!(self.foreseen(target), Some(Some(_)));
         if task.definition().as_ref().is_some_and(is_foreseen) {
             return Ok(object.clone());
@@ -104,7 +104,7 @@ impl Run<'_> {
         let after = match preview {
             // A pod would take a new image in place, but its init containers would not run again.
             _ if is_pod_outdated => {
-                let how = Apply { expect: Expect::Uid(uid(live)), take_over: false, dry_run: self.test };
+                let how = Apply::new(Expect::Uid(uid(live)), self.test);
                 self.api.recreate(at, object, uid(live), how).await?
             }
             Ok(preview) if changes::between(live, &preview) == json!({}) => live.clone(),

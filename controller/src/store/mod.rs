@@ -2,7 +2,7 @@
 
 mod sqlite;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use anyhow::bail;
 use futures::future::BoxFuture;
@@ -81,6 +81,8 @@ pub struct NodeRecord {
     pub enrolment: Option<Enrolment>,
     pub snapshot: Option<Arc<Snapshot>>,
     pub ledger: Ledger,
+    /// The directories that it has made for local volumes.
+    pub directories: BTreeSet<String>,
 }
 
 /// A record to write, or with `None` to delete.

@@ -1,8 +1,8 @@
 //! Lowers the model to Kubernetes objects and gives each its file.
 
-mod pod;
+pub(crate) mod pod;
 pub(crate) mod seal;
-mod workload;
+pub(crate) mod workload;
 
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

@@ -5,7 +5,7 @@ use std::mem;
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-pub(super) fn template(mut pod: PodSpec, metadata: ObjectMeta, pin: Option<&[String]>) -> PodTemplateSpec {
+pub(crate) fn template(mut pod: PodSpec, metadata: ObjectMeta, pin: Option<&[String]>) -> PodTemplateSpec {
     if let Some(nodes) = pin {
         pin_to(&mut pod, nodes);
         // The node's root user could read the token, and with it reach beyond the node.

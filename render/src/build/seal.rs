@@ -41,6 +41,7 @@ pub(crate) fn plain_file(of: &ObjectId, path: String, text: &str) -> serde_json:
         apply: false,
         digest: digest(&text)?,
         pod_digest: None,
+        is_never_recreated: false,
         config: Config::default(),
         json: serde_json::value::to_raw_value(text)?,
     })
@@ -59,7 +60,16 @@ fn freeze(
     let ObjectMeta { name, namespace, .. } = object.metadata();
     let id = ObjectId { kind, namespace: namespace.clone(), name: name.clone().unwrap_or_default() };
     let json = serde_json::value::to_raw_value(object)?;
-    Ok(Manifest { id, path: None, apply: true, digest, pod_digest: None, config: Config::default(), json })
+    Ok(Manifest {
+        id,
+        path: None,
+        apply: true,
+        digest,
+        pod_digest: None,
+        is_never_recreated: false,
+        config: Config::default(),
+        json,
+    })
 }
 
 fn annotate(metadata: &mut ObjectMeta, key: &str, value: String) {

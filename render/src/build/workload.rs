@@ -8,10 +8,10 @@ use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec, ReplicationController
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
 use super::{Origin, seal};
-use crate::model::{Pairs, Workload, containers};
+use crate::model::{Pairs, Workload, containers, non_empty};
 use crate::{Config, Manifest, TEMPLATE_LABEL, config_stamp};
 
-pub(super) fn manifest(
+pub(crate) fn manifest(
     origin: &Origin<'_>,
     workload: Workload,
     metadata: ObjectMeta,
@@ -41,9 +41,19 @@ pub(super) fn manifest(
             };
             seal::manifest(origin, kind, ReplicationController { metadata, spec: Some(spec), status: None })
         }
-        Workload::StatefulSet { replicas, service_name } => {
+        Workload::StatefulSet { replicas, service_name, claims } => {
             let (replicas, service_name) = (Some(replicas), service_name.or_else(|| metadata.name.clone()));
-            let spec = StatefulSetSpec { replicas, service_name, selector, template, ..Default::default() };
+            let templates =
+                claims.iter().map(|claim| claim.template(origin, metadata.name.as_deref().unwrap_or_default()));
+            let volume_claim_templates = non_empty(Vec::from_iter(templates));
+            let spec = StatefulSetSpec {
+                replicas,
+                service_name,
+                selector,
+                template,
+                volume_claim_templates,
+                ..Default::default()
+            };
             seal::manifest(origin, kind, StatefulSet { metadata, spec: Some(spec), status: None })
         }
         Workload::DaemonSet => {

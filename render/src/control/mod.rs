@@ -12,7 +12,7 @@ use crate::fault::Report;
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, DNS_NAME, FILE_NAME, ROLE_NAME, Syntax};
 use crate::unit::Renderer;
-use crate::{Context, Manifest, Owner, Rendering, Site, Unit, read};
+use crate::{Context, Manifest, Owner, Rendering, Site, Unit, project, read, volume};
 
 /// The parts of a pillar, below `kubernetes`, that [`control()`] reads.
 pub const CONTROL_KEYS: &[&str] = &["control", "master:namespace", "master:label", "master:registry:secret"];
@@ -30,7 +30,7 @@ const ROLES: Section = Section { name: "role", keys: &ROLE_NAME, render: roles::
 const SERVICES: Section = Section {
     name: "service",
     keys: &FILE_NAME,
-    render: |renderer, key, field| renderer.definition(field, key, |field| read::definition(field, None)),
+    render: |renderer, key, field| renderer.definition(field, key, |field| read::definition(field, None, &[])),
 };
 const JOBS: Section = Section {
     name: "job",
@@ -44,6 +44,7 @@ const JOBS: Section = Section {
 pub fn control(context: &Context<'_>, site: &dyn Site, kubernetes: &Value) -> Rendering {
     let mut renderer = Renderer::new(Origin { instance: context.instance, owner: Owner::Control, pin: None });
     let (report, mut units, mut enabled) = (Report::default(), Vec::new(), true);
+    let mut storage = None;
     open(Some(Field::root("kubernetes", kubernetes, &report)), |kubernetes| {
         open(kubernetes.nullable("master"), |master| {
             units.extend(NAMESPACES.units(&mut renderer, master));
@@ -63,9 +64,17 @@ pub fn control(context: &Context<'_>, site: &dyn Site, kubernetes: &Value) -> Re
             for section in [ROLES, SERVICES, JOBS] {
                 units.extend(section.units(&mut renderer, control));
             }
+            let disks = control.nullable("storage").map(volume::storage).unwrap_or_default();
+            let project = |name: &str, field: Field<'_>| {
+                field.check(name, &DNS_LABEL).then(|| project::units(&mut renderer, site, &disks, name, field))
+            };
+            units.extend(
+                control.nullable("project").map(|projects| projects.entries(project)).into_iter().flatten().flatten(),
+            );
+            storage = control.field.is_sound().then_some(disks);
         });
     });
-    Rendering { units: if enabled { units } else { Vec::new() }, faults: report.faults.into_vec() }
+    Rendering { units: if enabled { units } else { Vec::new() }, storage, faults: report.faults.into_vec() }
 }
 
 /// Reads a map whose other keys belong to the parts of the formula that install a cluster.

@@ -42,15 +42,25 @@ impl<'a> Judge<'a> {
     /// A grant of `config_maps` lets a node read them. Making one is a matter of `names`.
     pub fn hear_config_map(&mut self, field: Field<'_>, manifest: &Manifest) {
         let (name, namespace) = (&manifest.id.name, manifest.id.namespace.as_deref().unwrap_or_default());
-        let foreign_name = (!self.is_own(Subject::ConfigMap, name)).then_some((Subject::Name, name.as_str()));
-        for (subject, value) in [(Subject::Namespace, namespace)].into_iter().chain(foreign_name) {
-            let is_allowed = self.is_granted(subject, value, namespace)
-                || (subject == Subject::Namespace && self.is_own(subject, value));
-            if !is_allowed {
-                field.deny(|| self.refusal(subject, value, namespace));
-            }
+        self.require(field, Subject::Namespace, namespace, namespace);
+        if !self.is_own(Subject::ConfigMap, name) && !self.is_granted(Subject::Name, name, namespace) {
+            field.deny(|| self.refusal(Subject::Name, name, namespace));
         }
         self.count(field, quota::amounts([manifest]));
+    }
+
+    /// A volume is offered to every claim of its class. Says whether that class is the node's own.
+    pub fn hear_volume(&mut self, field: Field<'_>, volume: &Manifest, class: &str) -> bool {
+        self.require(field, Subject::Name, &volume.id.name, DEFAULT_NAMESPACE);
+        self.require(field, Subject::StorageClass, class, DEFAULT_NAMESPACE);
+        self.count(field, quota::amounts([volume]));
+        self.is_own(Subject::StorageClass, class)
+    }
+
+    fn require(&self, field: Field<'_>, subject: Subject, value: &str, namespace: &str) {
+        if !self.allows(subject, value, namespace) {
+            field.deny(|| self.refusal(subject, value, namespace));
+        }
     }
 
     fn allows(&self, subject: Subject, value: &str, namespace: &str) -> bool {
@@ -83,7 +93,7 @@ impl<'a> Judge<'a> {
 
     fn owner(&self, subject: Subject, name: &str) -> Option<&str> {
         match subject {
-            Subject::Name => self.seat.owner_of_name(name),
+            Subject::Name | Subject::StorageClass => self.seat.owner_of_name(name),
             Subject::ConfigMap => self.seat.owner_of_config_map(name),
             Subject::Claim => self.seat.owner_of_claim(name),
             _ => None,
@@ -99,7 +109,7 @@ impl<'a> Judge<'a> {
             text.extend([" in `", namespace, "`"]);
             entries = format!("namespaces: ['{namespace}'], {entries}");
         }
-        let can_be_own = matches!(subject, Subject::Name | Subject::ConfigMap | Subject::Claim);
+        let can_be_own = matches!(subject, Subject::Name | Subject::ConfigMap | Subject::Claim | Subject::StorageClass);
         match (self.owner(subject, value), self.seat.labels().last()) {
             (Some(owner), _) => _ = write!(text, ", which belongs to node/{owner}"),
             (None, Some(label)) if can_be_own => _ = write!(text, " (this node's own end in `-{label}`)"),

@@ -84,7 +84,7 @@ pub(super) fn amounts<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> 
         let spec = json.and_then(|json| serde_json::from_str::<Service>(json).ok()?.spec);
         for (sum, limit) in sums.iter_mut().zip(Limit::ALL) {
             *sum += match (limit, manifest.id.kind) {
-                (Limit::ConfigMaps, Kind::ConfigMap) => 1,
+                (Limit::ConfigMaps, Kind::ConfigMap) | (Limit::Volumes, Kind::PersistentVolume) => 1,
                 (Limit::ConfigBytes, Kind::ConfigMap) => manifest.json.get().len(),
                 (Limit::Services, kind) => kind.is_workload().into(),
                 _ => wants::amount(limit, 0, spec.as_ref()),

@@ -16,6 +16,7 @@ pub(super) enum Subject {
     ServiceAccount,
     ConfigMap,
     Claim,
+    StorageClass,
     Toleration,
     TopologyKey,
     Label,
@@ -34,13 +35,14 @@ pub(super) struct Wording {
 }
 
 impl Subject {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Namespace,
         Self::Name,
         Self::Secret,
         Self::ServiceAccount,
         Self::ConfigMap,
         Self::Claim,
+        Self::StorageClass,
         Self::Toleration,
         Self::TopologyKey,
         Self::Label,
@@ -63,6 +65,7 @@ impl Subject {
             Self::ServiceAccount => ("service_accounts", "the service account", &DNS_NAME),
             Self::ConfigMap => ("config_maps", "the ConfigMap", &DNS_NAME),
             Self::Claim => ("claims", "the claim", &DNS_NAME),
+            Self::StorageClass => ("storage_classes", "the storage class", &DNS_NAME),
             Self::Toleration => ("tolerations", "a toleration of", &LABEL_KEY),
             Self::TopologyKey => ("topology_keys", "pod affinity or anti-affinity across", &LABEL_KEY),
             Self::Label => ("labels", "the label", &LABEL),
@@ -85,6 +88,7 @@ pub(super) enum Limit {
     LoadBalancers,
     ConfigMaps,
     ConfigBytes,
+    Volumes,
 }
 
 pub(super) struct Measure {
@@ -96,7 +100,7 @@ pub(super) struct Measure {
 }
 
 impl Limit {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Services,
         Self::Replicas,
         Self::Ports,
@@ -104,6 +108,7 @@ impl Limit {
         Self::LoadBalancers,
         Self::ConfigMaps,
         Self::ConfigBytes,
+        Self::Volumes,
     ];
 
     pub fn measure(self) -> Measure {
@@ -114,6 +119,7 @@ impl Limit {
             Self::Ports => ("max_ports", "the Service ports of this node", 1024),
             Self::NodePorts => ("max_node_ports", "the allocated node ports of this node", 8),
             Self::LoadBalancers => ("max_load_balancers", "the LoadBalancers of this node", 1),
+            Self::Volumes => ("max_volumes", "the local volumes of this node", 64),
             Self::ConfigMaps => ("max_config_maps", "the ConfigMaps of this node", 64),
             Self::ConfigBytes => ("max_config_bytes", "the bytes in this node's ConfigMaps", 2 << 20),
         };

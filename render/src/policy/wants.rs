@@ -13,6 +13,7 @@ pub(super) fn named(definition: &Definition, want: &mut impl FnMut(Subject, &str
     if let Workload::StatefulSet { service_name: Some(service_name), .. } = workload {
         want(Subject::Name, service_name);
     }
+    workload.claims().iter().for_each(|claim| want(Subject::StorageClass, &claim.class));
     labels.iter().for_each(|(key, value)| want(Subject::Label, &format!("{key}={value}")));
     annotations.keys().for_each(|key| want(Subject::Annotation, key));
     of_pod(pod, want);

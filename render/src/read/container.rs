@@ -79,7 +79,7 @@ impl<'a> Containers<'a> {
     }
 }
 
-fn image(table: &mut Table<'_>) -> Option<String> {
+pub(crate) fn image(table: &mut Table<'_>) -> Option<String> {
     let registry = table.get("registry").filter(|field| field.value.as_text() != Some(""));
     let registry = registry.and_then(|field| field.matching(&IMAGE_PART));
     let tag = table.get("tag").and_then(|field| field.matching(&IMAGE_PART));

@@ -12,11 +12,11 @@ const OWN_PREFIX: &str = "granary.dev/";
 const JOB_LABELS: &[&str] =
     &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"];
 
-pub(super) fn selector(field: Field<'_>) -> Pairs {
+pub(crate) fn selector(field: Field<'_>) -> Pairs {
     pairs(field, &LABEL_KEY, &LABEL_VALUE)
 }
 
-pub(super) fn labels(field: Field<'_>, kind: Kind) -> Pairs {
+pub(crate) fn labels(field: Field<'_>, kind: Kind) -> Pairs {
     let labels = selector(field);
     refuse_own(field, &labels, &[APP_LABEL, MANAGED_BY_LABEL]);
     for key in JOB_LABELS.iter().filter(|key| kind == Kind::Job && labels.contains_key(**key)) {
@@ -25,7 +25,14 @@ pub(super) fn labels(field: Field<'_>, kind: Kind) -> Pairs {
     labels
 }
 
-pub(super) fn annotations(field: Field<'_>) -> Pairs {
+/// Labels where Granary does not need `app` for itself.
+pub(crate) fn free(field: Field<'_>) -> Pairs {
+    let labels = selector(field);
+    refuse_own(field, &labels, &[MANAGED_BY_LABEL]);
+    labels
+}
+
+pub(crate) fn annotations(field: Field<'_>) -> Pairs {
     let annotations = pairs(field, &ANNOTATION_KEY, &ANY_TEXT);
     refuse_own(field, &annotations, &[]);
     if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
@@ -35,7 +42,7 @@ pub(super) fn annotations(field: Field<'_>) -> Pairs {
 }
 
 /// Whether this is `{key: K, value: V}`, which the formula's README gives in place of a list of one.
-pub(super) fn is_lone_pair(field: Field<'_>) -> bool {
+pub(crate) fn is_lone_pair(field: Field<'_>) -> bool {
     field.value.as_map().is_some_and(|map| map.len() == 2 && map.contains_key("key") && map.contains_key("value"))
 }
 

@@ -1,17 +1,17 @@
 //! Reads a definition into the model. This file has the keys that name and place its objects.
 
 mod affinity;
-mod container;
-mod labels;
-mod pod;
-mod ports;
-mod probe;
-mod resources;
-mod service;
+pub(crate) mod container;
+pub(crate) mod labels;
+pub(crate) mod pod;
+pub(crate) mod ports;
+pub(crate) mod probe;
+pub(crate) mod resources;
+pub(crate) mod service;
 mod tolerations;
-mod variables;
+pub(crate) mod variables;
 mod volumes;
-mod workload;
+pub(crate) mod workload;
 
 use granary_pillar::Target;
 
@@ -19,30 +19,35 @@ use crate::fault::Printable;
 use crate::model::{DEFAULT_NAMESPACE, Definition, Folder, Workload};
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, FILE_NAME, NAME_PART, dashed};
+use crate::volume::LocalVolume;
 
 /// A StatefulSet's pods get a label of its name and a hash, and a label holds 63 characters.
 const MAX_STATEFUL_SET_NAME: usize = 52;
 
 /// Reads a definition. The result only counts if no fault was reported.
-pub(crate) fn definition(field: Field<'_>, default_role: Option<&str>) -> Option<Definition> {
+pub(crate) fn definition(field: Field<'_>, default_role: Option<&str>, volumes: &[LocalVolume]) -> Option<Definition> {
     field.table(|table| {
         let name = name(table, default_role);
         let folder = Folder::Cluster(table.string("cluster", &FILE_NAME).unwrap_or_else(|| "default".to_owned()));
-        let workload = workload::of_kind(table);
+        let workload = workload::of_kind(table, volumes);
         let service = service::service(table);
         let definition = Definition { service, ..common(table, name, folder, workload)? };
 
-        let name = &definition.name;
-        if definition.service.is_some() && name.starts_with(|c: char| c.is_ascii_digit()) {
-            field.refuse(format_args!("a Service cannot be named `{name}`; start with a letter"));
-        }
-        if matches!(definition.workload, Workload::StatefulSet { .. }) && name.len() > MAX_STATEFUL_SET_NAME {
-            field.refuse(format_args!(
-                "a StatefulSet named `{name}` gets no pods; use {MAX_STATEFUL_SET_NAME} characters at most"
-            ));
-        }
+        check_name(field, &definition.name, &definition.workload, definition.service.is_some());
         Some(definition)
     })
+}
+
+/// Refuses a name that suits other objects, but not these.
+pub(crate) fn check_name(field: Field<'_>, name: &str, workload: &Workload, has_service: bool) {
+    if has_service && name.starts_with(|c: char| c.is_ascii_digit()) {
+        field.refuse(format_args!("a Service cannot be named `{name}`; start with a letter"));
+    }
+    if matches!(workload, Workload::StatefulSet { .. }) && name.len() > MAX_STATEFUL_SET_NAME {
+        field.refuse(format_args!(
+            "a StatefulSet named `{name}` gets no pods; use {MAX_STATEFUL_SET_NAME} characters at most"
+        ));
+    }
 }
 
 /// Reads the entry `key` under `kubernetes:control:job`.
@@ -77,7 +82,7 @@ fn common(table: &mut Table<'_>, name: Option<String>, folder: Folder, workload:
     let annotations = table.get("annotations").map(labels::annotations).unwrap_or_default();
     // The formula's job template is the one place where it adds no version to a ConfigMap's name.
     let default_version = matches!(folder, Folder::Cluster(_)).then_some("1");
-    let pod = pod::pod(table, workload.kind(), default_version);
+    let pod = pod::pod(table, &workload, default_version);
     Some(Definition { name: name?, namespace, folder, create, labels, annotations, workload, pod, service: None })
 }
 

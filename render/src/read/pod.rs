@@ -8,15 +8,16 @@ use super::labels::selector;
 use super::tolerations::toleration;
 use super::volumes::Volumes;
 use crate::Kind;
-use crate::model::non_empty;
+use crate::model::{Workload, non_empty};
 use crate::reader::{Field, Table};
 use crate::syntax::{DNS_LABEL, DNS_NAME};
 
-pub(super) fn pod(table: &mut Table<'_>, kind: Kind, default_version: Option<&str>) -> PodSpec {
+pub(super) fn pod(table: &mut Table<'_>, workload: &Workload, default_version: Option<&str>) -> PodSpec {
     let host_network = table.flag("hostNetwork|host_network");
     let host_pid = table.flag("host_pid|hostPID");
     let node_selector = table.get("nodeSelector|node_selector").map(selector).and_then(non_empty);
     let volumes = table.get("volume").map(|field| Volumes::read(field, default_version)).unwrap_or_default();
+    let volumes = volumes.with_claims(table.field, workload.claims());
     let mut containers = Containers::new(&volumes, host_network);
     let pod = PodSpec {
         containers: table.require("container").map(|field| containers.main(field)).unwrap_or_default(),
@@ -30,7 +31,7 @@ pub(super) fn pod(table: &mut Table<'_>, kind: Kind, default_version: Option<&st
         service_account_name: table
             .string("service_account|serviceAccount|service_account_name|serviceAccountName", &DNS_NAME),
         image_pull_secrets: table.get("image_pull_secrets|image_pull_secretes|imagePullSecrets").and_then(pull_secrets),
-        restart_policy: restart_policy(table, kind).map(str::to_owned),
+        restart_policy: restart_policy(table, workload.kind()).map(str::to_owned),
         volumes: non_empty(volumes.into_vec()),
         ..Default::default()
     };

@@ -111,7 +111,7 @@ fn number(field: Field<'_>) -> Option<i32> {
     field.integer(1..=65535)
 }
 
-pub(super) fn number_or_name(field: Field<'_>) -> Option<IntOrString> {
+pub(crate) fn number_or_name(field: Field<'_>) -> Option<IntOrString> {
     if field.text()?.bytes().any(|byte| byte.is_ascii_alphabetic()) {
         field.matching(&PORT_NAME).map(|name| IntOrString::String(name.to_owned()))
     } else {

@@ -8,7 +8,7 @@ use crate::reader::{Field, Table};
 use crate::syntax::SOME_TEXT;
 
 /// Only a readiness probe may ask for more than one success in a row, hence `max_successes`.
-pub(super) fn probe(field: Field<'_>, max_successes: i32) -> Option<Probe> {
+pub(crate) fn probe(field: Field<'_>, max_successes: i32) -> Option<Probe> {
     field.table(|table| {
         let mut probe = Probe {
             initial_delay_seconds: amount(table, "initial_delay|initialDelaySeconds", i32::MAX),
@@ -37,18 +37,18 @@ pub(super) fn probe(field: Field<'_>, max_successes: i32) -> Option<Probe> {
 }
 
 /// The API server reads zero as "the default", so it is left out.
-fn amount(table: &mut Table<'_>, spellings: &'static str, max: i32) -> Option<i32> {
+pub(crate) fn amount(table: &mut Table<'_>, spellings: &'static str, max: i32) -> Option<i32> {
     table.integer(spellings, 0..=max).filter(|amount| *amount > 0)
 }
 
-fn http(table: &mut Table<'_>) -> Option<HTTPGetAction> {
+pub(crate) fn http(table: &mut Table<'_>) -> Option<HTTPGetAction> {
     let path = table.string("path", &SOME_TEXT);
     let scheme = table.get("scheme").and_then(|field| field.one_of(&["HTTP", "HTTPS"])).map(str::to_owned);
     let port = table.require("port").and_then(number_or_name)?;
     Some(HTTPGetAction { path, port, scheme, host: None, http_headers: None })
 }
 
-fn exec(command: Field<'_>) -> ExecAction {
+pub(crate) fn exec(command: Field<'_>) -> ExecAction {
     if command.is_empty() {
         command.refuse("needs at least one word");
     }

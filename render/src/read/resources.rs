@@ -14,10 +14,10 @@ const HUGE_PAGES: &str = "hugepages-";
 
 type Amounts = BTreeMap<String, Amount>;
 
-pub(super) fn resources(field: Field<'_>) -> Option<ResourceRequirements> {
+pub(crate) fn resources(field: Field<'_>) -> Option<ResourceRequirements> {
     field.table(|table| {
-        let requests = table.get("requests").map(amounts).unwrap_or_default();
-        let limits = table.get("limits").map(amounts).unwrap_or_default();
+        let requests = table.get("requests|request").map(amounts).unwrap_or_default();
+        let limits = table.get("limits|limit").map(amounts).unwrap_or_default();
         for (name, request) in &requests {
             let limit = limits.get(name).map(|limit| limit.thousandths);
             if (is_device(name) || is_huge_pages(name)) && limit != Some(request.thousandths) {
@@ -36,6 +36,7 @@ pub(super) fn resources(field: Field<'_>) -> Option<ResourceRequirements> {
 
 fn amounts(field: Field<'_>) -> Amounts {
     let entries = field.entries(|name, field| {
+        let name = if name == "mem" { "memory" } else { name };
         let known = field.check(name, &RESOURCE_NAME);
         let amount = Amount::parse(field.text()?);
         match amount {

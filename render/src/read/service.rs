@@ -28,7 +28,7 @@ pub(super) fn service(table: &mut Table<'_>) -> Option<ServiceSpec> {
     Some(ServiceSpec { type_: type_.map(str::to_owned), ports, cluster_ip, external_ips, ..Default::default() })
 }
 
-fn cluster_ip(field: Field<'_>, type_: Option<&str>) -> Option<String> {
+pub(crate) fn cluster_ip(field: Field<'_>, type_: Option<&str>) -> Option<String> {
     match field.text()? {
         "" => None,
         "None" => {

@@ -13,7 +13,7 @@ use crate::syntax::{DATA_KEY, DNS_NAME, FIELD_PATH, VARIABLE_NAME};
 
 /// Merging classes appends lists, so a name may come twice. The last value counts, as it would in
 /// a container, but server-side apply takes each name only once.
-pub(super) fn variables(field: Field<'_>) -> Vec<EnvVar> {
+pub(crate) fn variables(field: Field<'_>) -> Vec<EnvVar> {
     let mut variables: Vec<EnvVar> = Vec::new();
     let mut positions = HashMap::new();
     field.list(|item| {
@@ -75,7 +75,7 @@ fn key_in_object(field: Field<'_>) -> Option<(String, String, Option<bool>)> {
 }
 
 /// Secrets and ConfigMaps whose keys all become variables.
-pub(super) fn imports(field: Field<'_>) -> Vec<EnvFromSource> {
+pub(crate) fn imports(field: Field<'_>) -> Vec<EnvFromSource> {
     field.list(|item| {
         item.table(|table| {
             let (secret, config_map) = (table.get("secret"), table.get("config_map|configMap"));
@@ -95,7 +95,7 @@ pub(super) fn imports(field: Field<'_>) -> Vec<EnvFromSource> {
 }
 
 /// A variable's value or a word of a command, less the extra pair of quotes that the formula needed.
-pub(super) fn word(field: Field<'_>) -> Option<String> {
+pub(crate) fn word(field: Field<'_>) -> Option<String> {
     let text = field.text()?;
     // `'a' && 'b'` starts and ends with a quote, but they are not a pair.
     let inside = |quote: char| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inner| !inner.contains(quote));

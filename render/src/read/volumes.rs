@@ -11,6 +11,7 @@ use crate::fault::Printable;
 use crate::model::non_empty;
 use crate::reader::{Field, Table, Unique};
 use crate::syntax::{DATA_KEY, DNS_LABEL, DNS_NAME, HOST_PATH, ITEM_PATH, MOUNT_PATH, SOME_TEXT, SUB_PATH};
+use crate::volume::Claim;
 
 const TYPES: &[&str] = &["hostPath", "emptyDir", "config_map", "secret", "claim", "persistentVolumeClaim", "glusterfs"];
 
@@ -19,6 +20,7 @@ pub(super) struct Volumes {
     valid: Vec<Volume>,
     /// Faulty volumes are here too, so that their mounts are not refused as well.
     declared: HashSet<String>,
+    read_only: HashSet<String>,
 }
 
 impl Volumes {
@@ -30,7 +32,18 @@ impl Volumes {
             field.check(name, &DNS_LABEL);
             field.table(|table| volume(name, table, default_version))
         });
-        Self { valid, declared }
+        Self { valid, declared, read_only: HashSet::new() }
+    }
+
+    /// A StatefulSet's claims are mounted by name, like volumes.
+    pub fn with_claims(mut self, field: &Field<'_>, claims: &[Claim]) -> Self {
+        for claim in claims {
+            if !self.declared.insert(claim.name.clone()) {
+                field.refuse(format_args!("has `{}` under both `volume` and `pvc`; rename one", claim.name));
+            }
+            self.read_only.extend(claim.is_read_only.then(|| claim.name.clone()));
+        }
+        self
     }
 
     pub fn into_vec(self) -> Vec<Volume> {
@@ -45,7 +58,8 @@ impl Volumes {
                 let name = table.require("name").and_then(|field| self.declared_name(field));
                 let path = table.require("mount|mountPath|mount_path");
                 let sub_path = table.get("sub_path|subPath").and_then(|f| f.matching(&SUB_PATH));
-                let read_only = table.flag("read_only|readOnly");
+                let read_only =
+                    table.flag("read_only|readOnly") || name.is_some_and(|name| self.read_only.contains(name));
                 table.without_effect("type|path", "on a mount; it belongs under `volume`");
 
                 let path = path?.matching(&MOUNT_PATH)?;

@@ -12,7 +12,7 @@ use granary_pillar::{Value, yaml};
 use self::outline::complaints;
 use crate::{Context, Kind, Manifest, Node, Policy, Rendering, Roster, file_instance};
 
-const CONTEXT: Context = Context { instance: "test" };
+const CONTEXT: Context = Context { instance: "test", storage: &std::collections::BTreeMap::new() };
 const MINIMAL: &str = "service: {service: a, container: {main: {image: a}}}";
 
 /// A site without templates.
@@ -21,6 +21,10 @@ struct Nowhere;
 impl crate::Site for Nowhere {
     fn config_files(&self, _: &str, _: &crate::Formulas<'_>) -> Result<crate::ConfigFiles, String> {
         Err("there are no file roots".into())
+    }
+
+    fn nodes(&self, _: &granary_pillar::Target) -> Vec<Node> {
+        Vec::new()
     }
 }
 

@@ -35,6 +35,8 @@ pub const SPELLINGS: &[&[&str]] = &[
     &["operator: In, values:", "values:"],
     &["{disk: ssd}", "[{key: disk, value: ssd}]", "{key: disk, value: ssd}"],
     // Containers.
+    &["requests:", "request:"],
+    &["limits:", "limit:"],
     &["image_pull_policy:", "imagePullPolicy:"],
     &["{image: sweep}", "{image: sweep, image_pull_policy: IfNotPresent}", "{image: sweep, registry: ''}"],
     &["{image: sweep}", "{image: sweep, image_pull_policy: ~, imagePullPolicy: IfNotPresent}"],

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::StreamExt;
-use granary_render::{Kind, Manifest, ObjectId, Owner};
+use granary_render::{Kind, Manifest, ObjectId, Owner, WORKLOAD_LABEL};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
@@ -15,7 +15,7 @@ use tracing::warn;
 use super::{Cluster, live::Listing};
 use crate::api;
 
-/// A workload's namespace and name, which is its pods' `app` label.
+/// A workload's namespace and name.
 type App = (String, String);
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Cluster {
     }
 
     fn note_pod(&self, Pod { metadata, .. }: &Pod, trouble: Option<String>) {
-        let label = metadata.labels.as_ref().and_then(|labels| labels.get("app"));
+        let label = metadata.labels.as_ref().and_then(|labels| labels.get(WORKLOAD_LABEL).or(labels.get("app")));
         let (Some(namespace), Some(label), Some(name)) = (&metadata.namespace, label, &metadata.name) else { return };
         let app = (namespace.clone(), label.clone());
         let mut diagnoses = self.diagnoses.lock();

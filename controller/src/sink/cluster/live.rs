@@ -12,7 +12,7 @@ use crate::api::drift;
 #[derive(Clone, Debug)]
 pub struct Live {
     pub uid: String,
-    version: u64,
+    pub version: u64,
     pub instance: Option<String>,
     pub owner: Option<String>,
     pub digest: Option<String>,

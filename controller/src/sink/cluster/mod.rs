@@ -31,6 +31,9 @@ use crate::{
 /// The API server's throughput stops growing at about this many calls at a time.
 const CONCURRENCY: usize = 16;
 
+/// Volumes and their classes are never deleted, so a node that renames them in a loop would fill etcd.
+const MAX_KEPT_PER_NODE: usize = 256;
+
 pub struct Cluster {
     pub(super) work: Arc<Worklist<ObjectId>>,
     api: Api,
@@ -102,8 +105,17 @@ impl Cluster {
         let known = self.cache.lock().objects.get(id).cloned();
         match id.kind {
             Kind::Node => return self.label_node(id, want, known).await,
-            // Deleting a namespace would take all that is in it, so it is never pruned, and anyone's will do.
-            Kind::Namespace if !want.present || known.as_ref().is_some_and(|live| !live.terminating) => return Ok(()),
+            kind if !want.present && !kind.is_pruned() => return Ok(()),
+            // Anyone's will do.
+            Kind::Namespace | Kind::StorageClass if known.as_ref().is_some_and(|live| !live.terminating) => {
+                return Ok(());
+            }
+            kind if !kind.is_pruned() && known.is_none() && self.is_hoarding(&job.owner, kind) => {
+                return Err(Failure::Refused(format!(
+                    "this node has {MAX_KEPT_PER_NODE} {} already: have an operator delete those that `granary prune` lists",
+                    kind.plural()
+                )));
+            }
             _ if !want.present => return self.remove(&job).await,
             // A Job that has run is not started again, even if someone has cleaned it away.
             Kind::Job if want.has_run || self.rollout(&want.manifest).is_some_and(|job| job.is_finished) => {
@@ -124,6 +136,13 @@ impl Cluster {
             Kind::ReplicationController => self.replace_pods(id, want, &uid).await,
             _ => Ok(()),
         }
+    }
+
+    fn is_hoarding(&self, owner: &Owner, kind: Kind) -> bool {
+        let (cache, maker) = (self.cache.lock(), Some(owner.to_string()));
+        *owner != Owner::Control
+            && cache.objects.iter().filter(|(id, live)| id.kind == kind && live.owner == maker).count()
+                >= MAX_KEPT_PER_NODE
     }
 
     /// New pods must find their namespace, and the new content of their ConfigMaps.
@@ -162,6 +181,8 @@ impl Cluster {
         let apply = Apply {
             expect: live.as_ref().map_or(Expect::Absent, |live| Expect::Uid(&live.uid)),
             take_over: live.as_ref().is_some_and(|live| live.hand_edited || want.adopt),
+            may_recreate: !want.manifest.is_never_recreated,
+            unchanged_since: live.as_ref().map(|live| live.version),
             dry_run: false,
         };
         let applied = match self.api.apply(&Address::of(id), &object, apply).await {

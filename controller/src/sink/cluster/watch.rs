@@ -43,7 +43,7 @@ impl Cluster {
                     })
                 })
                 .boxed(),
-            Kind::Namespace => api::watch(self.api.all(kind), everything),
+            Kind::Namespace | Kind::StorageClass => api::watch(self.api.all(kind), everything),
             _ => api::watch(self.api.all(kind), everything.labels(&format!("{INSTANCE_LABEL}={}", self.instance))),
         };
         let mut listed = HashMap::new();
