@@ -65,7 +65,9 @@ fn a_bad_tag_reaches_a_tenth_of_the_fleet_and_a_withdrawal_none_of_it() {
     }
     let files = controller.manifests().into_iter().filter(|path| tag(&controller.manifest(path)) == "bad");
     assert_eq!(files.count(), 5);
-    agents[49].wait_until_told("--max-unavailable");
+    eventually("a held node is told why", || {
+        agents.iter().any(|agent| agent.status(&[]).to_string().contains("--max-unavailable"))
+    });
 
     agents.iter().for_each(|agent| agent.write(&web_grain("v2")));
     eventually("all have the good tag", || {

@@ -100,7 +100,7 @@ fn the_fixtures_leave_out_no_key() {
     let known: BTreeSet<_> = lists.flat_map(|(_, keys)| keys.split(", ")).collect();
     assert!(known.len() > 100, "{answers}");
 
-    let written = whole_pillar() + &SPELLINGS.concat().join(" ");
+    let written = whole_pillar() + include_str!("fixtures/project.yml") + &SPELLINGS.concat().join(" ");
     let used: BTreeSet<_> = written.split([' ', '\n', '{']).filter_map(|word| word.strip_suffix(':')).collect();
     assert_eq!(Vec::from_iter(known.difference(&used)), Vec::<&&str>::new());
 }

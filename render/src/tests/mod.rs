@@ -3,6 +3,7 @@
 mod language;
 mod outline;
 mod policy;
+mod projects;
 mod roster;
 mod spellings;
 mod text;
