@@ -50,6 +50,9 @@ pub struct Options {
     /// A YAML file of further grains, such as /etc/salt/grains. Later files win, and the grain file wins over all
     #[arg(long, env = "GRANARY_STATIC_GRAINS", value_delimiter = ',', value_name = "PATH")]
     static_grains: Vec<PathBuf>,
+    /// Make the directories of local volumes beneath this existing folder [default: make none]
+    #[arg(long, env = "GRANARY_VOLUME_ROOT", value_name = "DIR")]
+    volume_root: Option<PathBuf>,
     #[command(flatten)]
     log: LogOptions,
 }
@@ -60,6 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let shutdown = process::shutdown()?;
     let node = options.node.map_or_else(host_name, Ok)?;
     let token = token_source(options.token, options.token_file)?;
+    let volume_root = options.volume_root.map(std::path::absolute).transpose().context("cannot use --volume-root")?;
     let _lock = files::lock_state_dir(&options.state_dir)?;
     let identity_file = IdentityFile::open(&options.state_dir, node.as_str())?;
     ensure!(
@@ -78,7 +82,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         controllers,
         token,
         identity_file,
-        publisher: Publisher::new(source.snapshots())?,
+        publisher: Publisher::new(source.snapshots())?.with_volume_root(volume_root),
         attempt: watch::Sender::default(),
         earliest_renewal: Instant::now(),
     };

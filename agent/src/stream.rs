@@ -1,9 +1,9 @@
 //! The `Grains/Publish` stream: snapshots go up, reports come down.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use granary_proto::{
-    Alive, Hello, PublishRequest, Report, Snapshot, Welcome, grains_client::GrainsClient,
+    Alive, Directories, Hello, PublishRequest, Report, Snapshot, Welcome, grains_client::GrainsClient,
     publish_request::Message as Up, publish_response::Message as Down,
 };
 use tokio::{
@@ -13,6 +13,8 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, transport::Channel};
 use tracing::debug;
+
+use crate::volumes;
 
 /// Leaves the controller time to probe another agent that holds this identity.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,12 +44,19 @@ pub struct Publisher {
     attempts: u64,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     link: watch::Sender<Link>,
+    volume_root: Option<PathBuf>,
 }
 
 impl Publisher {
     /// Publishes what `snapshots` holds. Snapshots that are replaced before their turn are skipped.
     pub fn new(snapshots: watch::Receiver<Arc<Snapshot>>) -> anyhow::Result<Self> {
-        Ok(Self { run_id: granary_runtime::random_id()?, attempts: 0, snapshots, link: watch::Sender::default() })
+        let run_id = granary_runtime::random_id()?;
+        Ok(Self { run_id, attempts: 0, snapshots, link: watch::Sender::default(), volume_root: None })
+    }
+
+    /// Lets the controller have directories made beneath an absolute path.
+    pub fn with_volume_root(self, volume_root: Option<PathBuf>) -> Self {
+        Self { volume_root, ..self }
     }
 
     /// Follows the connection's state and the controller's reports.
@@ -81,14 +90,23 @@ impl Publisher {
             .map_err(|_| Status::unavailable("the controller did not answer"))??;
         self.link.send_modify(|link| link.connected = true);
 
-        let mut probed = false;
+        // These start empty on each stream, so that each stream gets an answer.
+        let (requests, asked) = watch::channel(Vec::new());
+        let (told, mut directories) = watch::channel(Directories::default());
+        let mut keeper = pin!(volumes::keep(self.volume_root.clone(), volumes::RECHECK, asked, told));
+
+        let (mut probed, mut untold) = (false, false);
         loop {
             let unsent = self.snapshots.borrow_and_update().digest != digest;
             tokio::select! {
                 // When the outbox closes, the inbox is about to say why.
-                Ok(slot) = outbox.reserve(), if probed || unsent => {
+                Ok(slot) = outbox.reserve(), if probed || untold || unsent => {
                     if std::mem::take(&mut probed) {
                         slot.send(request(Up::Alive(Alive {})));
+                        continue;
+                    }
+                    if std::mem::take(&mut untold) {
+                        slot.send(request(Up::Directories(directories.borrow_and_update().clone())));
                         continue;
                     }
                     revision = revision.saturating_add(1);
@@ -99,11 +117,18 @@ impl Publisher {
                     slot.send(request(Up::Snapshot(snapshot)));
                 }
                 Ok(()) = self.snapshots.changed() => {}
+                Ok(()) = directories.changed() => untold = true,
+                never = &mut keeper => match never {},
                 response = inbox.message() => match response?.ok_or_else(closed)?.message {
-                    Some(Down::Report(report)) => self.link.send_modify(|link| {
-                        link.up_to_date = report.revision >= revision;
-                        link.report = Some(report);
-                    }),
+                    Some(Down::Report(report)) => {
+                        if *requests.borrow() != report.directories {
+                            requests.send_replace(report.directories.clone());
+                        }
+                        self.link.send_modify(|link| {
+                            link.up_to_date = report.revision >= revision;
+                            link.report = Some(report);
+                        });
+                    }
                     Some(Down::Probe(_)) => probed = true,
                     // A newer controller may say things that this agent does not know.
                     Some(Down::Welcome(_)) | None => {}
