@@ -4,6 +4,7 @@
 //! - [`pillar`] loads a pillar without ever reading a half-written file.
 //! - [`token`] and [`tls`] are the two ends' shared idea of trust.
 //! - [`logging`], [`manual`], [`output`], [`report`] and [`process`] make both programs behave alike.
+//! - [`systemd`] reports readiness and feeds the watchdog.
 
 pub mod files;
 pub mod logging;
@@ -12,6 +13,7 @@ pub mod output;
 pub mod pillar;
 pub mod process;
 pub mod report;
+pub mod systemd;
 pub mod tls;
 pub mod token;
 pub mod watch;
