@@ -1,0 +1,2 @@
+# What nodes may ask for beyond themselves: see docs/policy.md.
+grants: []
