@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 const NODES: &str = "granary:nodes";
 const ADMINS: &str = "granary:admins";
+/// A standby that passes on a call from its admin socket.
+const SOCKETS: &str = "granary:sockets";
 /// How far the clocks of two controllers may differ.
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 
@@ -46,6 +48,7 @@ impl Peer {
         let subject = certificate.subject();
         match subject.iter_organization().next()?.as_str().ok()? {
             ADMINS => Some(Self::Admin { until: Some(certificate.validity().not_after.to_datetime().into()) }),
+            SOCKETS => Some(Self::Admin { until: None }),
             NODES => Some(Self::Node {
                 name: subject.iter_common_name().next()?.as_str().ok()?.parse().ok()?,
                 key: PublicKey(certificate.public_key().raw.to_vec()),
@@ -103,6 +106,11 @@ impl Authority {
 
     pub fn admin_certificate(&self, name: &str, key: &PublicKey, lifetime: Duration) -> anyhow::Result<String> {
         self.sign(&client_params(ADMINS, name, lifetime)?, key)
+    }
+
+    /// For one call that a standby passes on to the leader, with the rights that its caller has.
+    pub fn forwarding_credentials(&self, is_from_socket: bool) -> anyhow::Result<Credentials> {
+        self.with_new_key(&client_params(if is_from_socket { SOCKETS } else { ADMINS }, "standby", CLOCK_SKEW * 10)?)
     }
 
     fn sign(&self, params: &CertificateParams, key: &PublicKey) -> anyhow::Result<String> {

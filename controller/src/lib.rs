@@ -13,6 +13,8 @@
 //! - `reconciler` is the one task that plans for owners with news, saves the result in the `store`,
 //!   and only then hands it to the sinks and reports to agents.
 //! - Each `sink` brings the world to the ledger at its own pace, and retries by itself.
+//! - `replica` wires all that up for the leader, and mirrors the store on a standby.
+//! - `control` follows the control pillar, and `state` runs SLS files.
 //! - `rpc` serves agents and operators, `authority` issues their certificates, and `cli` is the command line.
 //! - `state` runs Salt's SLS files. It needs no running controller, and shares only `api` and `diff` with one.
 
@@ -29,6 +31,7 @@ mod policy;
 mod probes;
 mod reconciler;
 mod reload;
+mod replica;
 mod rpc;
 mod sink;
 mod state;

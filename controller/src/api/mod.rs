@@ -6,7 +6,7 @@ mod error;
 mod replace;
 mod watch;
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use apply::{Apply, Expect};
@@ -22,7 +22,9 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     core::{GroupVersionKind, Request},
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 pub use watch::{map_event, watch};
 
 use crate::metrics::METRICS;
@@ -33,6 +35,9 @@ const FIELD_MANAGER: &str = "granary";
 pub const DEADLINE: Duration = Duration::from_secs(30);
 /// The shortest `Retry-After` that the API server sends. kube does not pass the header on.
 const REST: Duration = Duration::from_secs(1);
+
+/// kubectl's own page size.
+const PAGE: u32 = 500;
 
 type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -62,6 +67,8 @@ impl Address {
 #[derive(Clone)]
 pub struct Api {
     client: Client,
+    /// When the right to write runs out, unless it is renewed.
+    fence: Option<Arc<Mutex<Instant>>>,
 }
 
 impl Api {
@@ -81,15 +88,27 @@ impl Api {
         // Callers retry by themselves, and can then send the newest version instead of the same one.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(Some(Self { client: config.try_into().context("cannot make a Kubernetes client")? }))
+        Ok(Some(Self { client: config.try_into().context("cannot make a Kubernetes client")?, fence: None }))
+    }
+
+    /// The same cluster, where writes fail once the time in `fence` has passed.
+    pub fn fenced(&self, fence: Arc<Mutex<Instant>>) -> Self {
+        Self { client: self.client.clone(), fence: Some(fence) }
+    }
+
+    /// The pod's or the kubeconfig's namespace.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// One namespace's objects of any kind, for watching.
+    pub fn all_in(&self, namespace: &str, api_version: &str, kind: &str, plural: &str) -> kube::Api<DynamicObject> {
+        kube::Api::namespaced_with(self.client.clone(), namespace, &resource(api_version, kind, plural))
     }
 
     /// All objects of a kind, for watching.
     pub fn all(&self, kind: Kind) -> kube::Api<DynamicObject> {
-        let (group, version) = kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
-        let resource =
-            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.to_string()), kind.plural());
-        kube::Api::all_with(self.client.clone(), &resource)
+        kube::Api::all_with(self.client.clone(), &resource(kind.api_version(), kind.as_str(), kind.plural()))
     }
 
     pub fn typed<K: kube::Resource<DynamicType: Default>>(&self) -> kube::Api<K> {
@@ -115,8 +134,30 @@ impl Api {
 
     /// The objects beside `at` that a label selector matches.
     pub async fn list(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
-        let mut list = self.call(at.collection.list(&ListParams::default().labels(labels))).await?;
-        Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
+        self.list_pages(labels, |params| at.collection.list(params)).await
+    }
+
+    /// Like [`Api::list`], with only the objects' metadata.
+    pub async fn list_metadata(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
+        self.list_pages(labels, |params| at.collection.list_metadata(params)).await
+    }
+
+    async fn list_pages(&self, labels: &str, request: impl Fn(&ListParams) -> Built) -> Result<Vec<Value>, ApiError> {
+        let (mut params, mut objects) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
+        loop {
+            let mut page = self.call(request(&params)).await?;
+            objects.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
+            match page["metadata"]["continue"].as_str() {
+                None | Some("") => return Ok(objects),
+                Some(token) => params = params.continue_token(token),
+            }
+        }
+    }
+
+    /// Replaces the object, if it still has the version that `object` names.
+    pub async fn replace(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
+        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        self.call(at.collection.replace(&at.name, &params, object.to_string().into())).await
     }
 
     /// Makes `labels` all that an installation has set on a Node. The UID keeps this from creating one.
@@ -174,6 +215,11 @@ impl Api {
 
     async fn send(&self, request: Built) -> Result<Value, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
+        if request.method() != http::Method::GET
+            && self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now())
+        {
+            return Err(ApiError::Unavailable("this replica is no longer the leader".into()));
+        }
         let answer = in_time(self.client.request_text(request)).await?;
         // Resting here keeps the caller's place taken, so the rate falls however many objects wait.
         if matches!(&answer, Err(kube::Error::Api(status)) if status.code == 429) {
@@ -182,6 +228,11 @@ impl Api {
         let text = answer?;
         serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
     }
+}
+
+fn resource(api_version: &str, kind: &str, plural: &str) -> ApiResource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
 async fn in_time<T>(call: impl Future<Output = T>) -> Result<T, ApiError> {

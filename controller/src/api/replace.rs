@@ -1,9 +1,8 @@
 //! Applying in the place of an object's earlier authors, whose fields go unless the new object has them too.
 
-use kube::api::PostParams;
 use serde_json::{Value, json};
 
-use super::{Address, Api, ApiError, Apply, Expect, FIELD_MANAGER, drift};
+use super::{Address, Api, ApiError, Apply, Expect, drift};
 
 /// What the API server calls the old and the new Python client, and so Salt.
 const SALT_MANAGERS: [&str; 2] = ["Swagger-Codegen", "OpenAPI-Generator"];
@@ -25,7 +24,7 @@ impl Api {
         match self.apply(at, object, how).await {
             Ok(applied) if !has_earlier_author(&applied) => Ok(applied),
             // A dry run cannot take fields over, so they are cut out here and the API server fills in the defaults.
-            Ok(applied) if dry_run => self.try_replacing(at, &without_earlier_authors(applied)).await,
+            Ok(applied) if dry_run => self.replace(at, &without_earlier_authors(applied), true).await,
             // An object from before fields had managers gets them from its first apply.
             Ok(applied) => {
                 self.take_fields(at, &applied, is_earlier_author).await?;
@@ -35,15 +34,10 @@ impl Api {
             Err(ApiError::Refused { code: 422, .. }) if dry_run && has_earlier_author(live) => {
                 let mut object = object.clone();
                 object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-                self.try_replacing(at, &object).await
+                self.replace(at, &object, true).await
             }
             Err(error) => Err(error),
         }
-    }
-
-    async fn try_replacing(&self, at: &Address, object: &Value) -> Result<Value, ApiError> {
-        let params = PostParams { dry_run: true, field_manager: Some(FIELD_MANAGER.into()) };
-        self.call(at.collection.replace(&at.name, &params, object.to_string().into())).await
     }
 }
 

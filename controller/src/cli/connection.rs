@@ -12,7 +12,8 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-pub const SOCKET: &str = "admin.sock";
+use crate::replica::SOCKET;
+
 pub const DEFAULT_STATE_DIR: &str = "/var/lib/granary";
 
 #[derive(clap::Args)]

@@ -13,6 +13,7 @@ mod render;
 mod serve;
 mod state;
 mod status;
+mod store;
 mod token;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -55,6 +56,9 @@ enum Command {
     #[command(subcommand)]
     #[command(after_help = "Example:\n  granary mine get 'cmp*' grains.items")]
     Mine(mine::Command),
+    #[command(subcommand)]
+    #[command(after_help = "Example:\n  granary store export backup.json")]
+    Store(store::Command),
     Render(render::Render),
     Pillar(pillar::Print),
     #[command(subcommand)]
@@ -80,6 +84,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Diff(diff) => diff.run(),
         Command::Mine(command) => briefly(command.run()),
         Command::Pillar(print) => print.run(),
+        Command::Store(command) => command.run(),
         Command::Render(render) => render.run(),
         Command::State(command) => command.run(),
         Command::Manual(command) => command.run::<Cli>().map(|()| ExitCode::SUCCESS),

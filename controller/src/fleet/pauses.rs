@@ -19,7 +19,7 @@ pub struct Pauses {
 }
 
 impl Pauses {
-    fn cover(&self, owner: &Owner) -> bool {
+    pub fn cover(&self, owner: &Owner) -> bool {
         self.everything != matches!(owner, Owner::Node(key) if self.except.contains(key))
     }
 

@@ -14,11 +14,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tonic::service::Routes;
-use tower::ServiceExt;
+
 use tracing::{debug, warn};
 
-use super::{authorize, tls};
+use super::{Gateway, authorize, tls};
 use crate::authority::{Authority, Peer, PublicKey};
 
 /// A whole fleet reconnects at once after a restart. The kernel caps this at `net.core.somaxconn`.
@@ -49,15 +48,20 @@ pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 /// Serves the admin socket. Its file mode is its access control.
-pub async fn serve_socket(listener: UnixListener, routes: Routes) {
+pub async fn serve_socket(listener: UnixListener, gateway: Gateway) -> anyhow::Result<()> {
     loop {
         if let Some((stream, _)) = accepted(listener.accept().await).await {
-            tokio::spawn(serve(stream, Peer::Admin { until: None }, Origin("the admin socket".into()), routes.clone()));
+            tokio::spawn(serve(
+                stream,
+                Peer::Admin { until: None },
+                Origin("the admin socket".into()),
+                gateway.clone(),
+            ));
         }
     }
 }
 
-pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, routes: Routes) -> anyhow::Result<()> {
+pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, gateway: Gateway) -> anyhow::Result<()> {
     let acceptor = tls::acceptor(authority)?;
     let (places, crowded) = (Arc::new(Semaphore::new(MAX_STRANGERS)), Arc::new(Notify::new()));
     let seats = Seats::default();
@@ -68,7 +72,7 @@ pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, routes:
         };
         if let Some((stream, address)) = accepted(listener.accept().await).await {
             let stranger = Stranger { _place: place?, crowded: crowded.clone(), seats: seats.clone() };
-            tokio::spawn(stranger.greet(stream, address, acceptor.clone(), routes.clone()));
+            tokio::spawn(stranger.greet(stream, address, acceptor.clone(), gateway.clone()));
         }
     }
 }
@@ -102,7 +106,7 @@ struct Stranger {
 }
 
 impl Stranger {
-    async fn greet(self, stream: TcpStream, address: SocketAddr, acceptor: TlsAcceptor, routes: Routes) {
+    async fn greet(self, stream: TcpStream, address: SocketAddr, acceptor: TlsAcceptor, gateway: Gateway) {
         let origin = Origin(address.ip().to_canonical().to_string());
         let identify = async {
             stream.set_nodelay(true).ok()?;
@@ -114,7 +118,7 @@ impl Stranger {
             match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
                 Some(certificate) => Some((Peer::from_certificate(certificate)?, stream)),
                 None => {
-                    serve(stream, Peer::Anonymous, origin.clone(), routes.clone()).await;
+                    serve(stream, Peer::Anonymous, origin.clone(), gateway.clone()).await;
                     None
                 }
             }
@@ -136,7 +140,7 @@ impl Stranger {
                 _ => None,
             };
             tokio::spawn(async move {
-                serve(stream, peer, origin, routes).await;
+                serve(stream, peer, origin, gateway).await;
                 drop(seat);
             });
         }
@@ -147,7 +151,7 @@ async fn serve(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     peer: Peer,
     origin: Origin,
-    routes: Routes,
+    gateway: Gateway,
 ) {
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).auto_date_header(false);
@@ -162,14 +166,9 @@ async fn serve(
         let call = authorize(&peer, request.uri().path()).map(|()| {
             request.extensions_mut().insert(peer.clone());
             request.extensions_mut().insert(origin.clone());
-            routes.clone().oneshot(request)
+            gateway.clone().call(peer.clone(), request)
         });
-        async {
-            match call {
-                Ok(call) => call.await,
-                Err(refusal) => Ok::<_, Infallible>(refusal.into_http()),
-            }
-        }
+        async { Ok::<_, Infallible>(async { call?.await }.await.unwrap_or_else(tonic::Status::into_http)) }
     });
     if let Err(error) = builder.serve_connection(TokioIo::new(stream), service).await {
         debug!("connection ended: {error}");

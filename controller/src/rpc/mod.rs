@@ -3,6 +3,7 @@
 mod admin;
 mod diff;
 mod enrolment;
+mod gateway;
 mod grains;
 mod kept;
 mod listener;
@@ -12,6 +13,7 @@ mod views;
 
 use std::{sync::Arc, time::SystemTime};
 
+pub use gateway::Gateway;
 use granary_pillar::NodeName;
 use granary_proto::{
     admin_server::AdminServer, enrolment_server::EnrolmentServer, grains_server::GrainsServer, mine_server::MineServer,
@@ -48,20 +50,12 @@ impl Services {
         self.fleet.durably(change).await.map(Response::new)
     }
 
-    pub fn routes(&self) -> anyhow::Result<Routes> {
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(granary_proto::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
-        Ok(Routes::new(EnrolmentServer::new(self.clone()).max_decoding_message_size(MAX_JOIN_BYTES))
+    pub fn routes(&self) -> Routes {
+        Routes::new(EnrolmentServer::new(self.clone()).max_decoding_message_size(MAX_JOIN_BYTES))
             .add_service(GrainsServer::new(self.clone()).max_decoding_message_size(MAX_SNAPSHOT_BYTES))
             .add_service(MineServer::new(self.clone()))
             .add_service(AdminServer::new(self.clone()).max_decoding_message_size(MAX_CANDIDATE_BYTES))
-            .add_service(tonic_health::server::health_reporter().1)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
-            .prepare())
+            .prepare()
     }
 }
 

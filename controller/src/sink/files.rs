@@ -3,12 +3,13 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use granary_render::Owner;
 use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tracing::{debug, warn};
 
 use super::{
-    Failure, Folder, News, Urgency,
+    Failure, Folder, News, Urgency, Want,
     folder::FolderError,
     worklist::{Job, Worklist},
 };
@@ -31,6 +32,11 @@ pub struct Files {
 impl Files {
     pub fn new(folder: Folder, news: News) -> Arc<Self> {
         Arc::new(Self { work: Worklist::new(news, METRICS.change_to_file.clone()), folder, subfolders: Arc::default() })
+    }
+
+    /// Looks after one file, or with `None` no longer does.
+    pub fn set(&self, path: String, owner: &Owner, want: Option<Want>) {
+        self.work.set(path, owner, want);
     }
 
     pub fn folder(&self) -> &Folder {

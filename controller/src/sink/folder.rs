@@ -6,6 +6,7 @@ use std::{
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::DirBuilderExt as _,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use cap_std::fs::{Dir, DirBuilderExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
@@ -95,6 +96,30 @@ impl Folder {
         remove().map_err(|source| FolderError::Write { path: self.root.join(path), source })
     }
 
+    /// Removes this installation's files that were written since a time, if `is_doomed` says so of their path.
+    pub fn remove_own(&self, since: SystemTime, is_doomed: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        let (root, mut folders) = (self.open()?, vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in root.read_dir(format!("./{folder}"))? {
+                let entry = entry?;
+                let path = format!("{folder}{}", entry.file_name().to_string_lossy());
+                if entry.file_type()?.is_dir() {
+                    folders.push(path + "/");
+                } else if is_doomed(&path)
+                    && entry.metadata()?.modified()?.into_std() >= since
+                    && self.is_own(&root, &path)
+                {
+                    root.remove_file(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_own(&self, root: &Dir, path: &str) -> bool {
+        matches!(read(root, path, 0), Ok(Some((start, _))) if file_instance(&start) == Some(&self.instance))
+    }
+
     /// A finished file has a UUID for a name just before it gets its own, and a crash can leave it so.
     /// This removes those on a subfolder's first use, and holds other writers off meanwhile.
     fn sweep(&self, root: &Dir, subfolder: &str) {
@@ -105,7 +130,7 @@ impl Folder {
         let entries = root.read_dir(subfolder).into_iter().flatten().flatten();
         for name in entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_uuid(name)) {
             let path = format!("{subfolder}/{name}");
-            if matches!(read(root, &path, 0), Ok(Some((start, _))) if file_instance(&start) == Some(&self.instance)) {
+            if self.is_own(root, &path) {
                 root.remove_file(path).ok();
             }
         }

@@ -154,19 +154,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         let mut keys = Vec::new();
         for (key, want) in wants {
             dropped.remove(&key);
-            if !state.slots.get(&key).is_some_and(|slot| slot.owner == *owner && slot.want == want) {
-                let slot = Slot {
-                    owner: owner.clone(),
-                    want,
-                    progress: Progress::Pending,
-                    queued: None,
-                    failures: 0,
-                    retry: 0,
-                    changed_at,
-                };
-                state.slots.insert(key.clone(), slot);
-                state.enqueue(&key, urgency);
-            }
+            state.put(&key, owner, want, urgency, changed_at);
             keys.push(key);
         }
         for key in dropped {
@@ -176,6 +164,16 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
         }
         if !keys.is_empty() {
             state.keys_of.insert(owner.clone(), keys);
+        }
+        self.wake.notify_one();
+    }
+
+    /// Replaces one key's want, for a caller that keeps track of owners' keys itself.
+    pub fn set(&self, key: K, owner: &Owner, want: Option<Want>) {
+        let mut state = self.state.lock();
+        match want {
+            Some(want) => state.put(&key, owner, want, Urgency::Bulk, None),
+            None => drop(state.slots.remove(&key)),
         }
         self.wake.notify_one();
     }
@@ -296,6 +294,22 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Worklist<K> {
 }
 
 impl<K: Clone + Eq + Hash> State<K> {
+    fn put(&mut self, key: &K, owner: &Owner, want: Want, urgency: Urgency, changed_at: Option<Timestamp>) {
+        if !self.slots.get(key).is_some_and(|slot| slot.owner == *owner && slot.want == want) {
+            let slot = Slot {
+                owner: owner.clone(),
+                want,
+                progress: Progress::Pending,
+                queued: None,
+                failures: 0,
+                retry: 0,
+                changed_at,
+            };
+            self.slots.insert(key.clone(), slot);
+            self.enqueue(key, urgency);
+        }
+    }
+
     fn enqueue(&mut self, key: &K, urgency: Urgency) {
         let Some(slot) = self.slots.get_mut(key) else { return };
         if slot.queued.is_none_or(|queued| urgency < queued) {

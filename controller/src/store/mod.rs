@@ -1,12 +1,16 @@
 //! What outlives the controller: records under keys, and the places that keep them.
 
+mod backup;
+mod kubernetes;
 mod sqlite;
 
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use anyhow::bail;
+pub use backup::{export, import};
 use futures::future::BoxFuture;
 use granary_runtime::tls::Credentials;
+pub use kubernetes::{Kubernetes, Shelf, Shelved};
 use serde::{Deserialize, Serialize};
 pub use sqlite::Sqlite;
 
@@ -72,6 +76,15 @@ impl Record {
         // Only the place is told, because serde's message may quote a secret.
         serde_json::from_slice(json).or_else(|error| bail!("the record {key} is damaged at byte {}", error.column()))
     }
+}
+
+/// Refuses what a later release wrote. An earlier format would be migrated here.
+fn check_format(format: u32) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        format == FORMAT,
+        "it has format {format} and this release reads {FORMAT}: run the release that wrote it"
+    );
+    Ok(())
 }
 
 /// A node's grain and ledger share a record, so that they change together.

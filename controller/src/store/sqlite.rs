@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rusqlite::Connection;
 use tokio::task::block_in_place;
 
-use super::{Change, FORMAT, Key, Record, Store};
+use super::{Change, FORMAT, Key, Record, Store, check_format};
 
 pub struct Sqlite {
     path: PathBuf,
@@ -22,9 +22,13 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
+    pub fn path(state_dir: &Path) -> PathBuf {
+        state_dir.join("granary.db")
+    }
+
     /// Opens the store in a state folder, or starts one.
     pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
-        let path = state_dir.join("granary.db");
+        let path = Self::path(state_dir);
         if !path.try_exists().with_context(|| unusable(&path))? {
             create(&path).with_context(|| format!("cannot create the store {}", path.display()))?;
         }
@@ -127,7 +131,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     let verdict: String = connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
     ensure!(verdict == "ok", "{verdict}");
     let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    ensure!(format == FORMAT, "it has format {format} and this release reads {FORMAT}: run the release that wrote it");
+    check_format(format)?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
     Ok(connection)
 }
