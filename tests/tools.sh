@@ -38,6 +38,13 @@ require_tools() {
     --override-channels --channel conda-forge "${packages[@]}" >&2
 }
 
+# require_cargo_deb: puts cargo-deb on PATH. conda-forge lacks it, so it is built into .tools/.
+require_cargo_deb() {
+  export PATH=$PATH:$tools_dir/bin
+  command -v cargo-deb >/dev/null ||
+    cargo install --debug --locked --no-default-features --root "$tools_dir" cargo-deb@3.8.0 >&2
+}
+
 # use_binaries PROFILE: builds granary and granary-agent, unless GRANARY_BIN_DIR names a folder that
 # has them, and leaves their folder in bin_dir.
 use_binaries() {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use granary_pillar::NodeName;
-use granary_runtime::{files, logging::LogOptions, process};
+use granary_runtime::{files, logging::LogOptions, process, systemd};
 use tokio::{
     sync::{mpsc, watch},
     time::Instant,
@@ -103,8 +103,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Err(error) = source.follow(rereads) => Err(error),
         never = connection.maintain() => match never {},
         never = observer.clone().serve(listener) => match never {},
-        Err(error) = observer.log_verdicts() => Err(error),
+        Err(error) = observer.clone().log_verdicts() => Err(error),
+        Err(error) = observer.clone().tell_systemd() => Err(error),
+        never = systemd::feed_watchdog(|| observer.reread()) => match never {},
     };
+    systemd::stopping();
     // A socket that stays behind is replaced at the next start.
     std::fs::remove_file(socket).ok();
     info!("stopped");

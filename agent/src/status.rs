@@ -19,6 +19,9 @@ pub use client::{Options, show};
 
 use crate::{connection::Attempt, source::Reading, stream::Link};
 
+/// In characters. systemd drops a message of more than 4,096 bytes, and READY=1 with it.
+const LINE_LIMIT: usize = 300;
+
 pub(crate) fn socket_path(state_dir: &Path) -> PathBuf {
     state_dir.join("agent.sock")
 }
@@ -89,10 +92,21 @@ impl Status {
         }
     }
 
+    fn headline(&self) -> String {
+        let link = self.controller.as_ref().map_or("not connected".into(), |address| format!("connected to {address}"));
+        format!("{}: {}, {}", printable(&self.node), self.state.name(), printable(&link))
+    }
+
+    /// The status for `systemctl status`: the headline and the start of the first reason.
+    fn to_line(&self) -> String {
+        let reason = report::reasons(&self.problems, &self.services).next();
+        let line = self.headline() + &reason.map(|reason| format!("; {reason}")).unwrap_or_default();
+        line.chars().take(LINE_LIMIT).collect()
+    }
+
     /// The status for people: a headline, a table, and then every reason in full.
     fn to_text(&self) -> String {
-        let link = self.controller.as_ref().map_or("not connected".into(), |address| format!("connected to {address}"));
-        let mut text = format!("{}: {}, {}\n", printable(&self.node), self.state.name(), printable(&link));
+        let mut text = self.headline() + "\n";
         if self.services.is_empty() && self.state == State::Applied {
             text += "No services are declared.\n";
         }

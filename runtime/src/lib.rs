@@ -23,6 +23,12 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use ring::digest::{Context, SHA256};
 
+// With the unwinder linked in, the binaries do not need libgcc_s, and so need nothing but glibc.
+#[cfg(target_env = "gnu")]
+#[allow(unsafe_code, reason = "the block declares nothing")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle,+whole-archive")]
+unsafe extern "C" {}
+
 /// Endless delays that double from `first`, each stretched by a random factor, and never pass `longest`.
 pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> + Send + Sync + Unpin {
     // The jitter adds up to 100%, after the ceiling.

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use granary_runtime::output::printable;
+use granary_runtime::{output::printable, systemd};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
@@ -67,17 +67,43 @@ impl Observer {
         }
     }
 
-    async fn answer(mut self, mut client: UnixStream) -> anyhow::Result<()> {
+    /// Reports readiness at once, so that an absent controller never holds up a boot, then keeps the status line true.
+    pub async fn tell_systemd(mut self) -> anyhow::Result<Infallible> {
+        let mut told = self.status().to_line();
+        systemd::ready(&told);
+        loop {
+            self.changed().await?;
+            let line = self.status().to_line();
+            if line != told {
+                systemd::status(&line);
+                told = line;
+            }
+        }
+    }
+
+    /// Returns once the files have been read again.
+    pub async fn reread(&self) {
         let (done, read) = oneshot::channel();
-        self.reread.send(done).await?;
-        read.await?;
+        // Either step fails only when the source has ended, and the agent ends with it.
+        self.reread.send(done).await.ok();
+        read.await.ok();
+    }
+
+    async fn changed(&mut self) -> Result<(), watch::error::RecvError> {
+        tokio::select! {
+            changed = self.reading.changed() => changed,
+            changed = self.link.changed() => changed,
+            changed = self.attempt.changed() => changed,
+        }
+    }
+
+    async fn answer(mut self, mut client: UnixStream) -> anyhow::Result<()> {
+        self.reread().await;
         loop {
             let line = serde_json::to_string(&self.status())? + "\n";
             client.write_all(line.as_bytes()).await?;
             tokio::select! {
-                changed = self.reading.changed() => changed?,
-                changed = self.link.changed() => changed?,
-                changed = self.attempt.changed() => changed?,
+                changed = self.changed() => changed?,
                 _ = client.read_u8() => return Ok(()),
             }
         }
