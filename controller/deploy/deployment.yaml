@@ -46,12 +46,12 @@ spec:
             - name: GRANARY_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
-            - {name: GRANARY_METRICS_LISTEN, value: "0.0.0.0:7466"}
+            - {name: GRANARY_METRICS_LISTEN, value: "0.0.0.0:9465"}
             - {name: GRANARY_POLICY, value: /etc/granary/policy.yml}
           ports:
             # Agents are given the masters' addresses, which work on a node that has no cluster network yet.
             - {name: grpc, containerPort: 7465, hostPort: 7465}
-            - {name: metrics, containerPort: 7466}
+            - {name: metrics, containerPort: 9465}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

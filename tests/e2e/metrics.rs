@@ -1,21 +1,8 @@
 //! The metrics that the alert rules, the dashboard and the manual rely on.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    io::{Read, Write},
-    net::TcpStream,
-};
+use std::{collections::BTreeSet, fs};
 
-use granary_tests::{Agent, Controller, Port, eventually, repository};
-
-fn get(port: &Port, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(port.address()).unwrap(), String::new());
-    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: granary\r\nConnection: close\r\n\r\n").as_bytes()).unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    assert!(response.starts_with("HTTP/1.1 200 "), "{path}: {response}");
-    response
-}
+use granary_tests::{Agent, Controller, Port, eventually, http_get, repository};
 
 /// Each metric in a text, with the `label="value"` pairs that follow it in braces.
 fn selectors(text: &str) -> impl Iterator<Item = (&str, Vec<&str>)> {
@@ -35,11 +22,11 @@ fn the_alerts_the_dashboard_and_the_manual_match_a_running_controller() {
     let controller = Controller::start(&["--metrics-listen", &port.address().to_string()]);
     let _agent = Agent::with_grain(&controller, "cmp01", "kubernetes: {}");
     let page = eventually("the node is counted", || {
-        let page = get(&port, "/metrics");
+        let page = http_get(&port, "/metrics").unwrap();
         if page.contains("\ngranary_nodes{state=\"connected\"} 1\n") { Ok(page) } else { Err(page) }
     });
-    get(&port, "/healthz");
-    get(&port, "/readyz");
+    http_get(&port, "/healthz").unwrap();
+    http_get(&port, "/readyz").unwrap();
 
     let samples: String = page.split_inclusive('\n').filter(|line| line.starts_with("granary_")).collect();
     let read = |path: &str| fs::read_to_string(repository().join(path)).unwrap();

@@ -31,6 +31,7 @@ pub struct Kind<'a> {
 impl Kind<'static> {
     pub const CONFIG_MAP: Self = Self::namespaced("v1", "ConfigMap");
     pub const DEPLOYMENT: Self = Self::namespaced("apps/v1", "Deployment");
+    pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "Lease");
     pub const NAMESPACE: Self = Self::cluster_wide("v1", "Namespace");
     pub const NODE: Self = Self::cluster_wide("v1", "Node");
     pub const POD: Self = Self::namespaced("v1", "Pod");

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Call, path_of};
 use crate::files::read_yaml;
-use crate::{Kind, Output, Port, Process, Run, Scratch, repository, within};
+use crate::{Kind, Output, Port, Process, Run, Scratch, contents, eventually, repository, within};
 
 /// An API server needs seconds of CPU to start, and several may be starting at once.
 const START_TIMEOUT: Duration = Duration::from_secs(180);
@@ -67,6 +67,21 @@ impl Cluster {
         let accounts = Kind::namespaced("v1", "ServiceAccount");
         within(START_TIMEOUT, "pods can be made", || self.exists(accounts, "default"));
         self
+    }
+
+    /// Applies `controller/deploy` with some of its components, which readies the cluster for `--store kubernetes`.
+    #[track_caller]
+    pub fn install_granary(&self, components: &[&str]) {
+        // A kustomization cannot refer to another by an absolute path.
+        for (file, text) in contents(&repository().join("controller/deploy")) {
+            self.dir.write(&format!("deploy/{file}"), &text);
+        }
+        let components = Vec::from_iter(components.iter().map(|name| format!("../deploy/components/{name}")));
+        let site = json!({"resources": ["../deploy"], "components": components});
+        self.dir.write("site/kustomization.yaml", &site.to_string());
+        let applied = self.kubectl(&["apply", "-k", self.dir.join("site").to_str().unwrap()]);
+        assert!(applied.status.success() && applied.stderr.is_empty(), "{applied}");
+        eventually("NodeGrains are served", || self.api.send(Call::Get, "/apis/granary.dev/v1/nodegrains").ok()?);
     }
 
     /// Starts the API server again, with the same port and contents.

@@ -21,13 +21,20 @@ impl Controller {
     /// Starts a controller that only writes files. `args` are further options of `serve`.
     #[track_caller]
     pub fn start(args: &[&str]) -> Self {
-        let (port, dir) = (Port::reserve(), Scratch::create());
-        let mut serve = binary("granary");
-        serve.args(["serve", "--listen", &port.address().to_string()]);
-        serve.arg("--state-dir").arg(dir.join("state"));
-        serve.arg("--manifest-dir").arg(dir.join("manifests")).args(args);
+        Self::start_with(|address, dir| {
+            let mut serve = binary("granary");
+            serve.args(["serve", "--listen", &address.to_string()]);
+            serve.arg("--state-dir").arg(dir.join("state"));
+            serve.arg("--manifest-dir").arg(dir.join("manifests")).args(args);
+            serve
+        })
+    }
 
-        let process = Process::start(serve, dir.join("controller.log"));
+    /// Starts a command that serves at the address, with `state` and `manifests` in the folder.
+    #[track_caller]
+    pub(crate) fn start_with(serve: impl FnOnce(SocketAddr, &Scratch) -> Command) -> Self {
+        let (port, dir) = (Port::reserve(), Scratch::create());
+        let process = Process::start(serve(port.address(), &dir), dir.join("controller.log"));
         let mut controller = Self { process, port, dir };
         controller.wait_until_ready();
         controller

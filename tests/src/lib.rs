@@ -1,7 +1,7 @@
 //! Runs the real binaries and a real Kubernetes API server for end-to-end tests and benchmarks.
 //!
 //! - [`Cluster`]: etcd and kube-apiserver, read and written as JSON by [`Kind`].
-//! - [`Controller`]: `granary serve`, its command line and its manifest folder.
+//! - [`Controller`]: `granary serve`, its command line and its manifest folder; also as if in its pod.
 //! - [`Agent`]: `granary-agent run` on a pillar or a grain file.
 //! - [`Proxy`]: a TCP link that can go silent.
 //! - [`eventually`], [`eventually_eq`] and [`throughout`]: assertions over time.
@@ -22,6 +22,7 @@ mod command;
 mod controller;
 mod direct;
 mod files;
+mod pod;
 mod port;
 mod process;
 mod proxy;
@@ -33,7 +34,7 @@ pub use cluster::{ApiWrite, Cluster};
 pub use command::{Output, Run, binary, binary_dir, repository};
 pub use controller::Controller;
 pub use files::{Scratch, change_times, contents, files_under, mode, parse_yaml, replace_file};
-pub use port::Port;
+pub use port::{Port, http_get};
 pub use process::Process;
 pub use proxy::Proxy;
 pub use wait::{Outcome, eventually, eventually_eq, throughout, within};

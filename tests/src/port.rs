@@ -1,6 +1,7 @@
 //! Loopback ports that tests cannot take from each other.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Below the ports that the kernel gives to outgoing connections.
@@ -34,4 +35,12 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.number).into()
     }
+}
+
+/// The whole response to a plain HTTP request, or an error unless its status is 200.
+pub fn http_get(port: &Port, path: &str) -> Result<String, String> {
+    let (mut stream, mut response) = (TcpStream::connect(port.address()).unwrap(), String::new());
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: granary\r\nConnection: close\r\n\r\n").as_bytes()).unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    if response.starts_with("HTTP/1.1 200 ") { Ok(response) } else { Err(format!("{path}: {response}")) }
 }
