@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use granary_tests::{Agent, Cluster, Controller, Kind, Process, Scratch, contents, eventually, eventually_eq, within};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, setpriority_process};
 
 use crate::fixtures::*;
 
@@ -40,6 +40,8 @@ fn losing_the_leader_loses_nothing() {
     let pool = Vec::from_iter((0..NODES).map(|number| join(&format!("web{number}"))));
     let mut site = Site { witness, probe, serial: 0, replicas };
     site.assert_converges(&cluster, &pool);
+    // Real nodes have CPUs of their own, and cannot starve the replicas by reconnecting all at once.
+    pool.iter().for_each(|agent| setpriority_process(Pid::from_raw(agent.process.id() as i32), 15).unwrap());
     let history = History::record(&cluster);
 
     for (name, signal) in [("SIGKILL", Signal::KILL), ("SIGTERM", Signal::TERM), ("SIGSTOP", Signal::STOP)] {
