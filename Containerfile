@@ -5,7 +5,7 @@ WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --bin granary
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/base-debian12:nonroot
 COPY --from=build /source/target/release/granary /usr/local/bin/granary
 EXPOSE 7465
 ENTRYPOINT ["/usr/local/bin/granary"]
