@@ -1,0 +1,3 @@
+update-mine:
+  local.mine.update:
+    - tgt: {{ data["id"] }}
