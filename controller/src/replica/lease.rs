@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::warn;
 
 use crate::api::{self, Address, Api, ApiError};
@@ -18,7 +18,8 @@ const ADDRESS_ANNOTATION: &str = "granary.dev/address";
 const DURATION: Duration = Duration::from_secs(10);
 /// How long after asking for a renewal the leader still writes. The rest is for calls on their way.
 const TENURE: Duration = Duration::from_secs(8);
-/// Three renewals in a row may fail.
+/// A busy replica needs this long for a call, and a dead connection leaves time for one more.
+const PATIENCE: Duration = Duration::from_secs(5);
 const RENEWAL: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -97,20 +98,16 @@ impl Lease {
 
     /// Ends when this replica is no longer the leader.
     pub async fn hold(&mut self) {
-        let mut pause = RENEWAL;
         loop {
             let until = *self.fence.lock();
             let renewal = async {
-                sleep(pause).await;
+                sleep_until((until - (TENURE - RENEWAL)).max(Instant::now() + RETRY)).await;
                 // After a freeze, both timers are up.
                 if Instant::now() < until { self.renew_own().await } else { Ok(false) }
             };
             match timeout_at(until, renewal).await {
-                Ok(Ok(true)) => pause = RENEWAL,
-                Ok(Err(error)) => {
-                    warn!("cannot renew the Lease {}: {error}", self.name);
-                    pause = RETRY;
-                }
+                Ok(Ok(true)) => {}
+                Ok(Err(error)) => warn!("cannot renew the Lease {}: {error}", self.name),
                 Ok(Ok(false)) | Err(_) => return *self.fence.lock() = Instant::now(),
             }
         }
@@ -177,7 +174,7 @@ impl Lease {
             }
         };
         self.object =
-            timeout(RENEWAL, write).await.map_err(|_| ApiError::Unavailable("no answer in time".into()))??;
+            timeout(PATIENCE, write).await.map_err(|_| ApiError::Unavailable("no answer in time".into()))??;
         *self.fence.lock() = asked_at + TENURE;
         Ok(())
     }

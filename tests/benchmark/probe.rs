@@ -1,0 +1,92 @@
+//! The node whose edits are timed: a real agent on a real file.
+
+use std::cell::Cell;
+use std::fs;
+use std::mem::MaybeUninit;
+use std::thread::sleep;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use granary_tests::{Agent, Cluster, Controller, Kind};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::Api;
+use kube::api::WatchParams;
+use rustix::fs::inotify;
+
+use crate::calls::Calls;
+use crate::figures::{Samples, timed};
+use crate::fleet::RUNTIME;
+use crate::grains;
+
+pub const NAME: &str = "probe";
+const FILE: &str = "probe-Deployment.yml";
+/// So that each edit finds the last one's work done.
+const PAUSE: Duration = Duration::from_millis(25);
+
+pub struct Probe {
+    pub agent: Agent,
+    edits: Cell<usize>,
+}
+
+impl Probe {
+    pub fn start(controller: &Controller) -> Self {
+        let agent = Agent::with_grain(controller, NAME, &grains::text(0, grains::FIRST_TAG));
+        agent.wait_until_applied();
+        Self { agent, edits: Cell::new(0) }
+    }
+
+    /// The time from renaming a grain with a new tag into place until `wait` has seen that tag.
+    fn edit(&self, wait: impl FnOnce(&str)) -> f64 {
+        sleep(PAUSE);
+        self.edits.update(|count| count + 1);
+        let (tag, draft) = (format!("edit-{}-", self.edits.get()), self.agent.state_dir().join("draft"));
+        fs::write(&draft, grains::text(0, &tag)).unwrap();
+        timed(|| {
+            fs::rename(&draft, self.agent.input()).unwrap();
+            wait(&tag);
+        })
+    }
+
+    pub fn to_file(&self, controller: &Controller, count: usize) -> Samples {
+        let (folder, events) =
+            (controller.manifest_dir().join("default"), inotify::init(inotify::CreateFlags::CLOEXEC).unwrap());
+        inotify::add_watch(&events, &folder, inotify::WatchFlags::MOVED_TO).unwrap();
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut events = inotify::Reader::new(events, &mut buffer);
+        let mut wait = |tag: &str| {
+            while events.next().unwrap().file_name().is_none_or(|name| name.to_bytes() != FILE.as_bytes())
+                || !fs::read_to_string(folder.join(FILE)).unwrap().contains(tag)
+            {}
+        };
+        (0..count).map(|_| self.edit(&mut wait)).collect()
+    }
+
+    /// Edits for as long as `goes_on` says, given how many there have been.
+    pub fn to_api(&self, controller: &Controller, calls: &Calls, goes_on: impl Fn(usize) -> bool) -> Samples {
+        let name = controller.manifest(&format!("default/{FILE}"))["metadata"]["name"].take();
+        let only_ours = WatchParams::default().fields(&format!("metadata.name={}", name.as_str().unwrap()));
+        let workloads = Api::<Deployment>::namespaced(calls.0.clone(), "default");
+        let mut events = Box::pin(RUNTIME.block_on(workloads.watch(&only_ours, "0")).unwrap());
+        let mut wait = |tag: &str| {
+            while !serde_json::to_string(&RUNTIME.block_on(events.try_next()).unwrap().unwrap()).unwrap().contains(tag)
+            {
+            }
+        };
+        (0..).take_while(|done| goes_on(*done)).map(|_| self.edit(&mut wait)).collect()
+    }
+
+    /// The same change as an edit's, to a copy of the same object, in one call.
+    pub fn bare_calls(controller: &Controller, cluster: &Cluster, calls: &Calls, count: usize) -> Samples {
+        let mut object = controller.manifest(&format!("default/{FILE}"));
+        object["metadata"] = serde_json::json!({"name": "bare", "namespace": "default"});
+        calls.apply(&[object.clone()]);
+        let call = |round: usize| {
+            sleep(PAUSE);
+            object["spec"]["template"]["spec"]["containers"][0]["image"] = format!("bare:{round}").into();
+            timed(|| calls.apply(std::slice::from_ref(&object)))
+        };
+        let times = (0..count).map(call).collect();
+        cluster.delete(Kind::DEPLOYMENT, "bare");
+        times
+    }
+}
