@@ -46,7 +46,7 @@ enum Part {
     Churn,
 }
 
-pub struct Sizes {
+struct Sizes {
     /// The last is the whole fleet.
     fleets: &'static [usize],
     fill: usize,
