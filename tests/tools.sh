@@ -45,6 +45,15 @@ require_cargo_deb() {
     cargo install --debug --locked --no-default-features --root "$tools_dir" cargo-deb@3.8.0 >&2
 }
 
+# require_python NAME REQUIREMENTS: keeps a virtual environment in .tools/NAME equal to a requirements file.
+require_python() {
+  local environment=$tools_dir/$1
+  cmp --silent "$2" "$environment/requirements.txt" && return
+  python3 -m venv "$environment"
+  "$environment/bin/pip" install --quiet --requirement "$2"
+  cp "$2" "$environment/requirements.txt"
+}
+
 # use_binaries PROFILE: builds granary and granary-agent, unless GRANARY_BIN_DIR names a folder that
 # has them, and leaves their folder in bin_dir.
 use_binaries() {

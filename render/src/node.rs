@@ -55,6 +55,7 @@ pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node
         judge: Judge::new(policy, &seat),
         renderer: Renderer::new(origin),
         volumes: Vec::new(),
+        faulty_volumes: Vec::new(),
     };
 
     let report = Report::default();
@@ -93,6 +94,7 @@ struct Grain<'a> {
     judge: Judge<'a>,
     renderer: Renderer<'a>,
     volumes: Vec<LocalVolume>,
+    faulty_volumes: Vec<String>,
 }
 
 impl Grain<'_> {
@@ -100,7 +102,7 @@ impl Grain<'_> {
         let (node, rival, is_pinned) =
             (self.node, self.rival, self.renderer.origin.pin.is_some_and(|pin| !pin.is_empty()));
         let name = node.name.as_str();
-        let volumes = std::mem::take(&mut self.volumes);
+        let (volumes, faulty) = (std::mem::take(&mut self.volumes), self.faulty_volumes.clone());
         let unit = self.unit(key, (key != LOCAL).then_some(key), field, |renderer, judge, stem, field| {
             renderer.definition(field, stem, |field| {
                 if let Some(rival) = rival.filter(|_| !is_pinned) {
@@ -110,6 +112,12 @@ impl Grain<'_> {
                     field.refuse(format_args!("no Kubernetes Node can be named `{name}`; rename the node"));
                 }
                 let definition = read::definition(field, Some(node.name.short()), &volumes)?;
+                for claim in definition.workload.claims().iter().filter(|claim| faulty.contains(&claim.name)) {
+                    field.refuse(format_args!(
+                        "claims the local volume `{}`, which is faulty; mend that first",
+                        claim.name
+                    ));
+                }
                 if field.is_sound() {
                     judge.hear(field, &definition);
                 }
@@ -141,6 +149,7 @@ impl Grain<'_> {
             Some(makes_class.then_some(class).into_iter().chain([disk]).collect())
         })?;
         let directory = read.as_ref().filter(|_| unit.outcome.is_ok()).map(|volume| volume.directory(&node.name));
+        self.faulty_volumes.extend(read.is_none().then(|| dashed(key)));
         self.volumes.extend(read);
         Some(Unit { directory, ..unit })
     }

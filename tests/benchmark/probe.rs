@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use granary_tests::{Agent, Cluster, Controller, Kind};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
-use kube::api::WatchParams;
+use kube::api::{ListParams, WatchParams};
 use rustix::fs::inotify;
 
 use crate::calls::Calls;
@@ -64,9 +64,11 @@ impl Probe {
     /// Edits for as long as `goes_on` says, given how many there have been.
     pub fn to_api(&self, controller: &Controller, calls: &Calls, goes_on: impl Fn(usize) -> bool) -> Samples {
         let name = controller.manifest(&format!("default/{FILE}"))["metadata"]["name"].take();
-        let only_ours = WatchParams::default().fields(&format!("metadata.name={}", name.as_str().unwrap()));
+        let only_ours = format!("metadata.name={}", name.as_str().unwrap());
         let workloads = Api::<Deployment>::namespaced(calls.0.clone(), "default");
-        let mut events = Box::pin(RUNTIME.block_on(workloads.watch(&only_ours, "0")).unwrap());
+        let listed = RUNTIME.block_on(workloads.list(&ListParams::default().fields(&only_ours))).unwrap();
+        let (params, version) = (WatchParams::default().fields(&only_ours), listed.metadata.resource_version.unwrap());
+        let mut events = Box::pin(RUNTIME.block_on(workloads.watch(&params, &version)).unwrap());
         let mut wait = |tag: &str| {
             while !serde_json::to_string(&RUNTIME.block_on(events.try_next()).unwrap().unwrap()).unwrap().contains(tag)
             {

@@ -100,6 +100,10 @@ fn templates_become_config_maps_that_roll_their_workloads_and_outlast_a_broken_t
     throughout(MOMENT, "the old one stays while it is mounted", || !data("relay-3").is_null());
     edit("version: 3}", "version: 4}");
     eventually("the old one is gone", || data("relay-3").is_null());
+
+    edit("version: 4\n", "enabled: false\n");
+    eventually("it is reported", || controller.cli(&["status"]).success().contains("until no workload uses it"));
+    throughout(MOMENT, "a withdrawn one stays while it is mounted", || !data("relay-4").is_null());
 }
 
 #[test]

@@ -174,6 +174,13 @@ impl Api {
             .await
     }
 
+    /// Deletes the object if it still has this version.
+    pub async fn delete_version(&self, at: &Address, version: String) -> Result<(), ApiError> {
+        let params =
+            DeleteParams::default().preconditions(Preconditions { uid: None, resource_version: Some(version) });
+        absent_if_not_found(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
+    }
+
     /// A dry run of [`Api::delete`].
     pub async fn try_deleting(&self, at: &Address, uid: &str) -> Result<(), ApiError> {
         self.delete_with(at, uid, DeleteParams::default().dry_run()).await

@@ -178,7 +178,7 @@ impl<'a> Site<'a> {
     fn member(&self, grain_file: &Path, target: &Target) -> Option<Member> {
         let name = node_name(grain_file).ok().filter(|name| target.matches(name, &Value::Null))?;
         let grains = Arc::new(Box::new(grain::merge(&name, Map::new().into(), read_grain(grain_file).ok()?)));
-        Some(Member { node: self.node(name), grains, is_connected: false })
+        Some(Member { node: self.node(name), grains })
     }
 
     fn render_grain(&self, name: NodeName, grain: &Value) -> Rendering {

@@ -20,7 +20,6 @@ use templates::Memory;
 pub struct Member {
     pub node: granary_render::Node,
     pub grains: Arc<dyn AsRef<Value> + Send + Sync>,
-    pub is_connected: bool,
 }
 
 /// Finds the nodes that have published, by a target on names.

@@ -18,7 +18,9 @@ use tokio::time::Instant;
 use super::{Member, Members, pillar::support_key};
 
 /// A change rolls every workload that uses the ConfigMap, and nodes must not be able to keep them rolling.
+/// The rest doubles for as long as changes keep coming.
 const REST_AFTER_CHANGE: Duration = Duration::from_secs(10);
+const LONGEST_REST: Duration = Duration::from_secs(320);
 /// Keeps a busy fleet from having the templates rendered all the time.
 const REST_AFTER_LOOK: Duration = Duration::from_millis(250);
 
@@ -58,13 +60,14 @@ fn mine(members: Vec<Member>, left_out: Arc<Mutex<BTreeSet<NodeName>>>) -> Arc<M
         let (name, arguments) = words.split_first().unwrap_or((&"", &[]));
         let function = Function::parse(name, arguments).map_err(|error| error.to_string())?;
         let (mut answers, deadline) = (Map::new(), Deadline::start());
-        for Member { node, grains, is_connected } in &members {
+        for Member { node, grains } in &members {
             let grains = (**grains).as_ref();
             if !target.try_matches(&node.name, grains, deadline).map_err(|error| error.to_string())? {
                 continue;
             }
+            // As in Salt's mine, `test.ping` stays true, or each failover would empty the answer.
             // A line break would let a node write lines of its own into the file.
-            match function.call(grains, *is_connected) {
+            match function.call(grains, true) {
                 answer if has_control_characters(&answer) => _ = left_out.lock().insert(node.name.clone()),
                 answer => _ = answers.insert(node.name.as_str().into(), answer.into_owned()),
             }
@@ -95,6 +98,8 @@ struct Remembered {
     /// Whether a template or one of those nodes may have changed since.
     is_stale: bool,
     rests_until: Instant,
+    /// When it last changed, and how long it rested then.
+    last_change: Option<(Instant, Duration)>,
 }
 
 impl Memory {
@@ -104,11 +109,17 @@ impl Memory {
             return known.outcome.clone();
         }
         let outcome = render();
-        let rest =
-            if known.is_some_and(|known| known.outcome != outcome) { REST_AFTER_CHANGE } else { REST_AFTER_LOOK };
+        let (mut rest, mut last_change) = (REST_AFTER_LOOK, known.and_then(|known| known.last_change));
+        if known.is_some_and(|known| known.outcome != outcome) {
+            let unsettled = last_change.filter(|(at, rest)| at.elapsed() < *rest * 2);
+            rest = unsettled.map_or(REST_AFTER_CHANGE, |(_, rest)| (rest * 2).min(LONGEST_REST));
+            last_change = Some((Instant::now(), rest));
+        }
         let (mine_nodes, rests_until) = (mine_nodes.cloned(), Instant::now() + rest);
-        self.config_maps
-            .insert(key.to_owned(), Remembered { outcome: outcome.clone(), mine_nodes, is_stale: false, rests_until });
+        self.config_maps.insert(
+            key.to_owned(),
+            Remembered { outcome: outcome.clone(), mine_nodes, is_stale: false, rests_until, last_change },
+        );
         outcome
     }
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use granary_proto::{DirectoryRequest, DirectoryState};
-use granary_render::{Directory, Owner};
+use granary_render::{Directory, Kind, Owner};
+use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{Fleet, NodeKey, snapshot::clipped};
-use crate::{sink::Urgency, store::Key};
+use crate::{ledger, sink::Urgency, store::Key};
 
 /// Directories are never deleted, so a node's renames add up.
 const MAX_REMEMBERED: usize = 1024;
@@ -102,9 +103,17 @@ impl Fleet {
 
     /// The directories that were made for volumes which are no longer declared.
     pub fn directories_left_behind(&self) -> Vec<(Owner, String)> {
+        // A definition that is faulty for now asks for no directory, but its volume is still there.
+        let entries = self.books.values().flat_map(|book| ledger::entries(&book.ledger));
+        let volumes = entries.filter(|entry| entry.manifest.id.kind == Kind::PersistentVolume);
+        let path_of = |json| Some(serde_json::from_str::<PersistentVolume>(json).ok()?.spec?.local?.path);
+        let in_use = BTreeSet::from_iter(volumes.filter_map(|entry| path_of(entry.manifest.json.get())));
         let of_nodes = self.nodes.iter().flat_map(|(key, node)| {
-            let left =
-                node.directories.made.iter().filter(|path| self.wanted_on(key).all(|wanted| wanted.path != **path));
+            let left = node
+                .directories
+                .made
+                .iter()
+                .filter(|path| !in_use.contains(*path) && self.wanted_on(key).all(|wanted| wanted.path != **path));
             left.map(|path| (node.owner(), path.clone()))
         });
         of_nodes.collect()

@@ -209,7 +209,7 @@ impl SharedFleet {
     pub fn members(&self, target: &Target) -> Vec<Member> {
         let member = |node: &Node| {
             let grains = node.published()?.clone();
-            Some(Member { node: node.enrolment.placement(), grains, is_connected: node.is_connected() })
+            Some(Member { node: node.enrolment.placement(), grains })
         };
         self.lock().matching(target).filter_map(member).collect()
     }

@@ -155,6 +155,9 @@ impl Fleet {
             None => (account.removal == Removal::Held).then_some(REMOVAL_HELD),
         };
         reasons.splice(..0, hold.map(str::to_owned));
+        if account.entries.iter().any(|entry| self.config_maps.is_used(&entry.manifest.id)) {
+            reasons.push("kept until no workload uses it".into());
+        }
         ServiceReport {
             key: key.to_owned(),
             name: headline(account.entries.iter().map(|entry| &*entry.manifest)),

@@ -94,10 +94,16 @@ struct Declared<'a> {
 
 impl<'a> Declared<'a> {
     fn new(rendering: Option<&'a Rendering>, ledger: &Ledger) -> Self {
+        // A template that fails says nothing against the rest of the pillar.
+        let is_config =
+            |account: &Account| account.entries.iter().all(|entry| entry.manifest.id.kind == Kind::ConfigMap);
         let units = rendering.iter().flat_map(|rendering| &rendering.units);
         Self {
             is_whole: rendering.is_some_and(|rendering| rendering.faults.is_empty())
-                && units.clone().all(|unit| unit.outcome.is_ok() || (unit.is_denied && ledger.contains_key(&unit.key))),
+                && units.clone().all(|unit| {
+                    unit.outcome.is_ok()
+                        || ledger.get(&unit.key).is_some_and(|account| unit.is_denied || is_config(account))
+                }),
             units: units.map(|unit| (unit.key.as_str(), unit)).collect(),
         }
     }

@@ -84,13 +84,14 @@ impl<S: Surroundings> Planner<'_, S> {
             let entry = &account.entries[index];
             let is_due = match entry.stage {
                 Stage::Current | Stage::Due => false,
+                _ if entry.manifest.apply && self.surroundings.is_used(&entry.manifest.id) => false,
                 Stage::Withdrawn { .. } if account.removal == Removal::Held => false,
                 Stage::Withdrawn { since } => {
                     let due_at = since.max(self.started_at).saturating_add(self.prune_delay).unwrap_or(Timestamp::MAX);
                     review_at = review_at.into_iter().chain(Some(due_at).filter(|at| *at > self.now)).min();
                     due_at <= self.now
                 }
-                Stage::Replaced if self.surroundings.is_used(&entry.manifest.id) && entry.manifest.apply => false,
+
                 Stage::Replaced => account
                     .current()
                     // Until the new workload is in, the old pods need the rest of what they had.

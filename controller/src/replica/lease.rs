@@ -79,7 +79,11 @@ impl Lease {
                         warn!("cannot take the Lease {}: {error}", self.name);
                     }
                     free_at = Some(Instant::now() + RETRY);
-                    continue;
+                    // The watch may have died in silence.
+                    match timeout(PATIENCE, self.api.get(&self.at())).await {
+                        Ok(Ok(lease)) => lease.unwrap_or_default(),
+                        _ => continue,
+                    }
                 }
             };
             if free_at.is_none() || seen["spec"] != self.object["spec"] {

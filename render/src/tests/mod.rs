@@ -169,3 +169,12 @@ fn a_workload_follows_its_config_map_and_is_itself_again_without_it() {
         assert_eq!(workload(&rendering).json.get(), workload(&bare).json.get());
     }
 }
+
+#[test]
+fn a_claim_on_a_faulty_volume_is_refused_rather_than_given_defaults() {
+    let service =
+        "service: {service: a, kind: StatefulSet, pvc: {data: {sc: own-hv07}}, container: {main: {image: a}}}";
+    let with = |capacity| render(&format!("{service}\nlocal_volumes: {{data: {{path: /a, capacity: {capacity}}}}}"));
+    assert!(with("9Gi").units[0].outcome.is_ok());
+    assert!(with("9Gb").units[0].outcome.is_err());
+}

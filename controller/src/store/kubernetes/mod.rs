@@ -16,13 +16,13 @@ use jiff::Timestamp;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use serde_json::Value;
+
 use shelf::{STORE_LABEL, name_of, version_of};
 pub use shelf::{Shelf, Shelved};
 use tokio::task::block_in_place;
 
 use super::{Change, Key, Record, Store};
-use crate::api::{self, Address, Api, ApiError, Propagation};
+use crate::api::{self, Address, Api, ApiError};
 
 /// The API server's throughput stops growing at about this many calls at a time.
 const CONCURRENCY: usize = 16;
@@ -119,8 +119,8 @@ impl Kubernetes {
 
     async fn remove(&self, key: &Key) -> anyhow::Result<()> {
         let at = self.address(key);
-        if let Some(Value::String(uid)) = self.api.get(&at).await?.map(|mut object| object["metadata"]["uid"].take()) {
-            self.api.delete(&at, &uid, Propagation::Background).await?;
+        if let Some(object) = self.api.get(&at).await? {
+            self.api.delete_version(&at, version_of(&object)).await?;
         }
         self.versions.lock().remove(key);
         Ok(())
