@@ -160,7 +160,7 @@ impl Connection {
         let JoinToken { secret, pin } = self.token.read()?;
         let channel = tls::connect(address, pin, None).await?;
         let key = self.identity_file.joining_key()?;
-        let csr = rcgen::CertificateParams::default().serialize_request(&key)?.der().to_vec();
+        let csr = tls::signing_request(&key)?;
         let request = JoinRequest { secret, node: self.node.clone(), csr };
         let certificate = call(EnrolmentClient::new(channel).join(request)).await.context("cannot join")?.certificate;
         let credentials = Credentials { certificate, key: key.serialize_pem() };

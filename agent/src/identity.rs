@@ -74,7 +74,7 @@ impl IdentityFile {
         if let Some(key) = self.stored.joining_key.as_deref().and_then(|pem| KeyPair::from_pem(pem).ok()) {
             return Ok(key);
         }
-        let key = KeyPair::generate().context("cannot make a key")?;
+        let key = granary_runtime::tls::new_key()?;
         self.save(Stored { joining_key: Some(key.serialize_pem()), ..self.stored.clone() })?;
         Ok(key)
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use granary_pillar::NodeName;
-use granary_runtime::tls::{Credentials, Pin, SERVER_NAME};
+use granary_runtime::tls::{Credentials, Pin, SERVER_NAME, new_key};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData, SerialNumber, SubjectPublicKeyInfo,
@@ -69,7 +69,7 @@ pub struct Authority {
 impl Authority {
     /// Makes a new CA. It does not expire, since replacing it means enrolling every node again.
     pub fn generate() -> anyhow::Result<Credentials> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = params("granary", "Granary CA")?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -128,7 +128,7 @@ impl Authority {
     }
 
     fn with_new_key(&self, params: &CertificateParams) -> anyhow::Result<Credentials> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Credentials { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 }

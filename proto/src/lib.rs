@@ -7,3 +7,5 @@ tonic::include_proto!("granary.v1");
 
 /// The API's encoded file descriptors, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+mod codec;

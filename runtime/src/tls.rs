@@ -5,6 +5,7 @@ use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 use anyhow::Context;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -113,6 +114,16 @@ impl Validity {
 )]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// A new P-256 key. With rcgen's default of P-384, a handshake costs ten times as much.
+pub fn new_key() -> anyhow::Result<KeyPair> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).context("cannot make a key")
+}
+
+/// A DER signing request for a key.
+pub fn signing_request(key: &KeyPair) -> anyhow::Result<Vec<u8>> {
+    Ok(CertificateParams::default().serialize_request(key)?.der().to_vec())
 }
 
 /// Opens a gRPC channel to `HOST:PORT`. Nothing is sent unless the controller proves to be under the pinned CA.

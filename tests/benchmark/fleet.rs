@@ -111,8 +111,8 @@ fn grain(number: usize, tag: &str) -> Arc<Snapshot> {
 }
 
 async fn join(address: String, token: JoinToken, number: usize) -> (usize, Credentials) {
-    let key = rcgen::KeyPair::generate().unwrap();
-    let csr = rcgen::CertificateParams::default().serialize_request(&key).unwrap().der().to_vec();
+    let key = tls::new_key().unwrap();
+    let csr = tls::signing_request(&key).unwrap();
     let mut client = EnrolmentClient::new(tls::connect(&address, token.pin, None).await.unwrap());
     let joined = client.join(JoinRequest { secret: token.secret, node: grains::name(number), csr }).await.unwrap();
     (number, Credentials { certificate: joined.into_inner().certificate, key: key.serialize_pem() })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, future::join_all};
 use granary_proto::{Encoding, WatchRequest, mine_client::MineClient};
 use granary_runtime::tls;
-use granary_tests::{Cluster, Controller, change_times, within};
+use granary_tests::{Cluster, Controller, binary, change_times, within};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tonic::transport::Endpoint;
@@ -52,7 +52,7 @@ pub fn run(table: &mut Table, sizes: &Sizes, store: Store, salt: Option<&Salt>) 
         progress(&format!("{store:?}: {size} nodes"));
         site.fleet.grow(&site.controller, std::mem::replace(&mut count, size)..size);
         for command in ["nodes", "diff"].into_iter().filter(|_| store == Store::Sqlite) {
-            let times = Samples::of(sizes.repeats, || drop(site.controller.cli(&[command]).success()));
+            let times = Samples::of(sizes.repeats, || drop(site.cli(&[command])));
             table.note(&format!("granary {command}, {size} nodes"), times.text());
         }
     }
@@ -109,6 +109,13 @@ impl<'a> Site<'a> {
         Self { probe: Probe::start(&controller), fleet, controller, calls, cluster, store, sizes, salt }
     }
 
+    /// The harness would fork this process first, whole fleet and all, and that would be timed too.
+    fn cli(&self, args: &[&str]) -> Vec<u8> {
+        let output = binary("granary").args(args).arg("--state-dir").arg(self.controller.state_dir()).output().unwrap();
+        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
+    }
+
     fn row(&self, work: &str) -> String {
         format!("{:?}: {work}", self.store)
     }
@@ -137,8 +144,8 @@ impl<'a> Site<'a> {
             ("compound", &["-C", COMPOUND, "grains.get", "site:rack"], 100.0),
         ];
         for (name, query, goal) in queries {
-            let get = || self.controller.cli(&[&["mine", "get", "-o", "json"], query].concat());
-            let mut answer = get().json();
+            let get = || self.cli(&[&["mine", "get", "-o", "json"], query].concat());
+            let mut answer: Value = serde_json::from_slice(&get()).unwrap();
             answer.as_object_mut().unwrap().remove(probe::NAME);
             if let Some(theirs) = self.salt.map(|salt| salt.answer(&format!("mine-{name}.json"))) {
                 let without_id = |answer: &Value| {
@@ -153,7 +160,7 @@ impl<'a> Site<'a> {
                 };
                 assert!(without_id(&answer) == without_id(&theirs), "Salt answers {query:?} otherwise");
             }
-            let times = Samples::of(self.sizes.repeats, || drop(get().success()));
+            let times = Samples::of(self.sizes.repeats, || drop(get()));
             table.times(
                 &self.row(&format!("mine get, {name}")),
                 &times,

@@ -10,7 +10,7 @@ use granary_proto::CreateAdminCertificateRequest;
 use granary_runtime::{
     files,
     output::print,
-    tls::{Credentials, Pin},
+    tls::{Credentials, Pin, new_key, signing_request},
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
@@ -40,8 +40,8 @@ pub struct AdminCert {
 
 impl AdminCert {
     pub async fn run(self) -> anyhow::Result<()> {
-        let key = rcgen::KeyPair::generate()?;
-        let csr = rcgen::CertificateParams::default().serialize_request(&key)?.der().to_vec();
+        let key = new_key()?;
+        let csr = signing_request(&key)?;
         let request = CreateAdminCertificateRequest { name: self.name, ttl: Some(self.ttl.try_into()?), csr };
         let issued =
             self.connection.admin().await?.create_admin_certificate(request).await.map_err(refusal)?.into_inner();

@@ -5,10 +5,14 @@ use std::{borrow::Cow, sync::Arc};
 use granary_pillar::{Deadline, Map, Target, TargetType, Typed, Value, mine::Function, yaml};
 use granary_proto::{EncodedValue, Encoding, GetRequest, GetResponse};
 use prost_types::{ListValue, Struct, value::Kind};
+use rayon::prelude::*;
 use tonic::Status;
 
 use super::Entry;
 use crate::rpc::{Answers, in_parts, invalid};
+
+/// Fewer are matched sooner than another thread wakes.
+const ENTRIES_PER_THREAD: usize = 500;
 
 pub struct Query {
     target: Target,
@@ -34,14 +38,16 @@ impl Query {
 
     /// Decides on all the entries before any is sent, so that a target that is cut off gives no partial answer.
     pub fn select(&self, entries: Vec<Entry>) -> Result<Vec<Entry>, Status> {
-        let (mut selected, deadline) = (Vec::new(), Deadline::start());
-        for entry in entries.into_iter().filter(|entry| entry.is_connected || !self.connected_only) {
+        let deadline = Deadline::start();
+        let candidates = entries
+            .into_par_iter()
+            .with_min_len(ENTRIES_PER_THREAD)
+            .filter(|entry| entry.is_connected || !self.connected_only);
+        let judged = candidates.filter_map(|entry| {
             let matches = self.target.try_matches(&entry.name, &entry.published.grains, deadline);
-            if matches.map_err(|error| Status::resource_exhausted(error.to_string()))? {
-                selected.push(entry);
-            }
-        }
-        Ok(selected)
+            matches.map(|matches| matches.then_some(entry)).transpose()
+        });
+        judged.collect::<Result<_, _>>().map_err(|error| Status::resource_exhausted(error.to_string()))
     }
 
     pub fn value<'a>(&'a self, entry: &'a Entry) -> Cow<'a, Value> {
