@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use granary_agent::stream::{Link, Publisher, snapshot};
@@ -19,6 +19,8 @@ use crate::grains;
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 const PATIENCE: Duration = Duration::from_secs(600);
+
+const STEADY: Duration = Duration::from_millis(500);
 
 struct Node {
     number: usize,
@@ -50,11 +52,15 @@ impl Fleet {
                 let mut pauses = reconnect_pauses();
                 loop {
                     if let Ok(channel) = tls::connect(&address, token.pin, Some(&credentials)).await {
+                        let opened_at = Instant::now();
                         tokio::select! {
                             _ = publisher.publish(channel) => {}
                             () = cut.notified() => {}
                         }
-                        pauses = reconnect_pauses();
+                        // As in the agent, being turned away does not make the pauses start over.
+                        if opened_at.elapsed() >= STEADY {
+                            pauses = reconnect_pauses();
+                        }
                     }
                     tokio::time::sleep(pauses.next().unwrap()).await;
                 }

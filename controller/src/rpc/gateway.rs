@@ -43,6 +43,13 @@ impl Gateway {
         Ok(Self { role, authority, common: common.prepare() })
     }
 
+    /// Ends when there is a leader to serve agents or to send them on to.
+    ///
+    /// Until then a whole fleet's handshakes would only starve the election, so they wait in the backlog.
+    pub async fn is_open(&mut self) {
+        self.role.wait_for(|role| !matches!(role, Role::Standby { leader: None, .. })).await.ok();
+    }
+
     pub async fn call(mut self, peer: Peer, request: http::Request<Incoming>) -> Result<http::Response<Body>, Status> {
         let here = match &*self.role.borrow() {
             _ if !request.uri().path().starts_with("/granary.") => Some(self.common.clone()),

@@ -61,11 +61,12 @@ pub async fn serve_socket(listener: UnixListener, gateway: Gateway) -> anyhow::R
     }
 }
 
-pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, gateway: Gateway) -> anyhow::Result<()> {
+pub async fn serve_tls(listener: TcpListener, authority: Arc<Authority>, mut gateway: Gateway) -> anyhow::Result<()> {
     let acceptor = tls::acceptor(authority)?;
     let (places, crowded) = (Arc::new(Semaphore::new(MAX_STRANGERS)), Arc::new(Notify::new()));
     let seats = Seats::default();
     loop {
+        gateway.is_open().await;
         let Ok(place) = timeout(Duration::from_millis(100), places.clone().acquire_owned()).await else {
             crowded.notify_waiters();
             continue;
