@@ -111,6 +111,7 @@ fn adoption_takes_turns_and_a_paused_node_can_be_repaired_by_hand() {
     agents[1].edit("v1", "v2");
     agents[1].wait_until_applied();
     become_ready(&cluster);
+    agents[1].status(&["--wait", "--ready"]).success();
     throughout(MOMENT, "the repair stays", || live("n00") == "repaired");
     assert_eq!(tag(&controller.manifest("default/n00-Deployment.yml")), "v1");
 

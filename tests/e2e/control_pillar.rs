@@ -136,6 +136,10 @@ fn a_finished_job_runs_again_only_when_its_definition_changes() {
     cluster.set_status(JOB, "init-job", &status);
     cluster.kubectl(&["delete", "job", "init-job"]).success();
     throughout(MOMENT, "the Job stays away", || !cluster.exists(JOB, "init-job"));
+    let status = || site.controller.cli(&["status", "-o", "json"]).json();
+    eventually("the controller has seen it end", || status()["control"]["services"][0]["ready"] == true);
+    // This is answered only after a save.
+    site.controller.token("any");
     site.controller.restart();
     throughout(MOMENT, "the Job stays away after a restart", || !cluster.exists(JOB, "init-job"));
 

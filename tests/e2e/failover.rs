@@ -79,8 +79,9 @@ impl Site {
             self.replicas[old].restart();
         }
         for replica in &self.replicas {
-            eventually("every replica answers", || replica.cli(&["status"]).result());
-            assert_eq!(replica.mine("witness")["witness"]["serial"], self.serial);
+            let ask = ["mine", "get", "-o", "json", "witness", "grains.items"];
+            let kept = eventually("every replica answers", || replica.cli(&ask).result());
+            assert_eq!(granary_tests::parse_yaml(&kept)["witness"]["serial"], self.serial);
         }
         self.witness.process.restart();
         outage

@@ -142,11 +142,11 @@ fn a_forgotten_node_is_cut_off_and_its_successor_inherits_nothing() {
 
 #[test]
 fn certificates_renew_and_an_expired_one_can_be_replaced() {
-    let mut controller = Controller::start(&["--certificate-ttl", "6s"]);
+    let mut controller = Controller::start(&["--certificate-ttl", "16s"]);
     let [live, mut stopped] = ["cmp01", "cmp02"].map(|node| Agent::with_grain(&controller, node, &web_grain("v1")));
     stopped.wait_until_applied();
     stopped.process.kill();
-    std::thread::sleep(Duration::from_secs(8));
+    std::thread::sleep(Duration::from_secs(18));
 
     // Both ends' first certificates have run out by now.
     stopped.process.restart();

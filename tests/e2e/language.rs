@@ -61,7 +61,7 @@ fn every_key_in_the_control_pillar_is_accepted_and_written_once() {
     let mut controller = Controller::start_on(&cluster, &["--pillar", path.to_str().unwrap()]);
     // One definition is only a file. A namespace, two Secrets and a Node's labels have none.
     assert_written_once(&cluster, &mut controller, files - 1 + 4);
-    assert_eq!(controller.manifests().len(), files);
+    eventually_eq("the files", || controller.manifests().len(), files);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn every_key_on_a_node_is_accepted_and_written_once() {
     let agent = Agent::with_pillar(&controller, "hv07.example.org", &pillar);
     agent.wait_until_applied();
     assert_written_once(&cluster, &mut controller, files - 1);
-    assert_eq!(controller.manifests().len(), files);
+    eventually_eq("the files", || controller.manifests().len(), files);
 }
 
 /// Text, and how a pillar spells it.

@@ -116,9 +116,9 @@ fn scheduling_cluster() -> Cluster {
 #[track_caller]
 fn start_pod(cluster: &Cluster, pod: &str, claim: &str, prefix: &str) -> String {
     let node = eventually(pod, || cluster.get(Kind::POD, pod)["spec"]["nodeName"].as_str().map(str::to_owned));
-    let claim = cluster.get(CLAIM, &pod.replace('/', &format!("/{claim}-")));
-    assert_eq!(claim["status"]["phase"], "Bound");
-    assert_eq!(claim["spec"]["volumeName"], format!("{prefix}-{node}"));
+    let claim = || cluster.get(CLAIM, &pod.replace('/', &format!("/{claim}-")));
+    eventually_eq("the claim's phase", || claim()["status"]["phase"].take(), "Bound");
+    assert_eq!(claim()["spec"]["volumeName"], format!("{prefix}-{node}"));
     cluster.set_status(
         Kind::POD,
         pod,
@@ -210,9 +210,8 @@ fn mysql_and_a_nodes_own_volume_find_their_nodes_and_outlast_forget() {
     eventually("its workload is gone", || !cluster.exists(STATEFUL_SET, "cache-db01"));
     let cache = site.disk().join("cache");
     throughout(MOMENT, "the data stays", || data() == before && cache.is_dir());
-    let kept = site.kept();
     for name in ["data-db01", "data-cache-db01-0"] {
-        assert!(kept.iter().any(|kept| kept == name), "{name} is not in {kept:?}");
+        eventually(name, || site.kept().iter().any(|kept| kept == name));
     }
 }
 

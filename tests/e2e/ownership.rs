@@ -89,6 +89,7 @@ fn foreign_objects_are_untouched_until_adopted_and_other_installations_always() 
     let [a, b, c, d] = ["a", "b", "c", "d"].map(|node| Agent::with_grain(&controller, node, &web_grain("v1")));
     [&a, &b, &c].iter().for_each(|agent| agent.wait_until_told("granary adopt Deployment/web-"));
     d.wait_until_told("belongs to the Granary installation \"other\"");
+    eventually("c's Service is made", || cluster.exists(Kind::SERVICE, "web-c"));
     c.write("kubernetes: {}");
     eventually("c's Service is gone", || !cluster.exists(Kind::SERVICE, "web-c"));
 

@@ -24,8 +24,13 @@ fn a_service_goes_from_refused_to_applied_to_ready_on_both_sides() {
     };
     let both_say = |state: &str, words: &str| {
         agent.wait_until_told(words);
-        assert_eq!(agent.status(&["-o", "json"]).json()["services"][0]["state"], state);
-        assert_eq!(controller.node("cmp01")["services"][0]["state"], state);
+        // A workload's pods can be in trouble before its Service is applied.
+        eventually_eq(
+            "the agent's view",
+            || agent.status(&["-o", "json"]).json()["services"][0]["state"].take(),
+            state,
+        );
+        eventually_eq("the controller's view", || controller.node("cmp01")["services"][0]["state"].take(), state);
         assert_mentions(&controller.cli(&["nodes"]).success(), words);
         assert_mentions(&controller.cli(&["node", "show", "cmp01"]).success(), words);
         eventually_eq("events", || events().iter().filter(|event| event.contains(words)).count(), 1);
@@ -34,7 +39,9 @@ fn a_service_goes_from_refused_to_applied_to_ready_on_both_sides() {
     both_say("refused", "does not allow the namespace");
     agent.edit("namespace: shop", "");
     both_say("applied", "no Node named cmp01");
-    assert_mentions(&agent.status(&["--wait", "--ready", "--timeout", "300ms"]).failure(), "not ready within 300ms");
+    eventually("waiting for the pods times out", || {
+        agent.status(&["--wait", "--ready", "--timeout", "300ms"]).failure().contains("not ready within 300ms")
+    });
     cluster.add_node("cmp01", &json!({}));
     both_say("applied", "does not match the node selector disk=ssd");
 

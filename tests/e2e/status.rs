@@ -5,7 +5,6 @@ use granary_tests::{Agent, Cluster, Controller, Kind, eventually, eventually_eq,
 use crate::fixtures::*;
 
 const REFUSAL: &str = "this cluster takes no release candidates";
-const BRIEFLY: &[&str] = &["--wait", "--timeout", "1s"];
 
 /// Has the API server refuse Deployments whose tag is `rc`, and waits until it does.
 fn refuse_release_candidates(cluster: &Cluster) {
@@ -47,8 +46,8 @@ fn the_api_servers_refusal_reaches_the_node_in_its_own_words() {
     let service = || controller.node("web01")["services"][0].clone();
     eventually_eq("the service's state", || service()["state"].clone(), "refused");
     assert_mentions(&service()["reasons"].to_string(), REFUSAL);
-    let status = agent.status(BRIEFLY).failure();
-    assert_mentions(&status, "refused");
+    let status = agent.status(&["--wait"]).failure();
+    assert_mentions(&status, "the controller refused");
     assert_mentions(&status, REFUSAL);
     assert_eq!(tag(&cluster.get(Kind::DEPLOYMENT, "web-web01")), "v1");
 
@@ -65,7 +64,7 @@ fn waiting_is_not_satisfied_by_an_earlier_version() {
 
     controller.process.kill();
     agent.edit("mitaka", "newton");
-    agent.status(BRIEFLY).failure();
+    agent.status(&["--wait", "--timeout", "1s"]).failure();
 
     controller.restart();
     agent.status(&["--wait", "--timeout", "60s"]).success();
@@ -79,7 +78,9 @@ fn a_broken_pillar_is_reported_and_the_last_good_manifest_stays() {
     agent.wait_until_applied();
 
     agent.edit("${_param:openstack_container_tag}", "${_param:misspelt}");
-    assert_mentions(&agent.status(BRIEFLY).failure(), "_param:misspelt");
+    let status = agent.status(&["--wait"]).failure();
+    assert_mentions(&status, "cannot be used");
+    assert_mentions(&status, "_param:misspelt");
     eventually("the controller knows why", || {
         controller.node("cmp01")["problems"].to_string().contains("_param:misspelt")
     });
