@@ -49,8 +49,13 @@ impl Fleet {
             let failure = service.rollout.iter().map(|rollout| ("Failed", rollout.problem.clone()));
             for (reason, message) in refusal.into_iter().chain(failure).filter(|(_, message)| !message.is_empty()) {
                 let account = self.books.get(owner).and_then(|book| book.ledger.get(&service.key));
-                let in_place = account.into_iter().flat_map(Account::current).filter(|entry| self.sinks.is_done(entry));
-                let about = in_place.last().map_or_else(home, |entry| entry.manifest.id.clone());
+                let current = account.into_iter().flat_map(Account::current);
+                // Failed pods prove that their workload exists, however far the sinks have come.
+                let about = current.filter(|entry| match reason {
+                    "Failed" => entry.manifest.apply && entry.manifest.id.kind.is_workload(),
+                    _ => self.sinks.is_done(entry),
+                });
+                let about = about.last().map_or_else(home, |entry| entry.manifest.id.clone());
                 notices.push(Notice { about, reason, message: format!("{}: {message}", service.key) });
             }
         }
