@@ -109,11 +109,6 @@ impl Kind {
     pub fn is_pruned(self) -> bool {
         !matches!(self, Self::Namespace | Self::Node | Self::StorageClass | Self::PersistentVolume)
     }
-
-    /// Whether its objects live in a namespace.
-    pub fn is_namespaced(self) -> bool {
-        self.is_pruned() && !matches!(self, Self::ClusterRole | Self::ClusterRoleBinding)
-    }
 }
 
 impl fmt::Display for Kind {

@@ -82,7 +82,7 @@ pub fn node(context: &Context<'_>, policy: &Policy, roster: &Roster, node: &Node
         units.extend(volumes.into_iter().flatten());
         Some(units)
     });
-    Rendering { units: units.unwrap_or_default(), storage: None, faults: report.faults.into_vec() }
+    Rendering::new(units.unwrap_or_default(), None, report)
 }
 
 /// Renders the entries of one node's grain.

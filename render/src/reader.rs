@@ -76,6 +76,10 @@ impl<'a> Field<'a> {
         self.report.warnings.push(|| self.fault(message));
     }
 
+    pub fn take_warnings(&self, from: Report) {
+        from.warnings.into_vec().into_iter().for_each(|warning| self.report.warnings.push(|| warning));
+    }
+
     fn expecting<T>(&self, wanted: &str, found: Option<T>) -> Option<T> {
         if found.is_none() {
             self.refuse(format_args!("expected {wanted}, found {}", self.value.kind_name()));

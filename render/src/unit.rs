@@ -23,9 +23,20 @@ pub struct Rendering {
     pub storage: Option<Storage>,
     /// Faults outside any definition. If there are any, a unit's absence says nothing.
     pub faults: Vec<Fault>,
+    /// Warnings outside any definition.
+    pub warnings: Vec<Fault>,
 }
 
 impl Rendering {
+    pub(crate) fn new(units: Vec<Unit>, storage: Option<Storage>, report: Report) -> Self {
+        Self { units, storage, faults: report.faults.into_vec(), warnings: report.warnings.into_vec() }
+    }
+
+    /// Every warning, within a unit or outside.
+    pub fn all_warnings(&self) -> impl Iterator<Item = &Fault> {
+        self.warnings.iter().chain(self.units.iter().flat_map(|unit| &unit.warnings))
+    }
+
     /// The objects of the valid units.
     pub fn manifests(&self) -> impl Iterator<Item = &Arc<Manifest>> {
         self.units.iter().flat_map(|unit| &unit.outcome).flatten()
@@ -57,12 +68,21 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// `None` for an entry that is valid and asks for nothing.
-    pub(crate) fn new(key: &str, service: &str, manifests: Option<Vec<Manifest>>, report: Report) -> Option<Self> {
+    /// `None` for an entry that is valid and asks for nothing. Its warnings then go to `outer`.
+    pub(crate) fn new(
+        key: &str,
+        service: &str,
+        manifests: Option<Vec<Manifest>>,
+        report: Report,
+        outer: Field<'_>,
+    ) -> Option<Self> {
         let is_denied = report.faults.is_empty() && !report.denials.is_empty();
         let outcome = match manifests.filter(|_| report.faults.is_empty()) {
             _ if is_denied => Err(report.denials.into_vec()),
-            Some(manifests) if manifests.is_empty() => return None,
+            Some(manifests) if manifests.is_empty() => {
+                outer.take_warnings(report);
+                return None;
+            }
             Some(manifests) => Ok(manifests.into_iter().map(Arc::new).collect()),
             None => Err(report.faults.into_vec()),
         };
@@ -102,7 +122,7 @@ impl<'a> Renderer<'a> {
         self.key = key.into();
         let service = field.value.get("service").and_then(Value::as_text).filter(|name| !name.is_empty());
         let report = Report::default();
-        let field = field.reporting_to(&report);
+        let (outer, field) = (field, field.reporting_to(&report));
         let manifests = render(self, field);
         for manifest in manifests.iter().flatten() {
             self.claim(field, manifest.id.to_string(), "rename one of them");
@@ -113,7 +133,7 @@ impl<'a> Renderer<'a> {
             }
             self.claim(field, format!("the file `{path}`"), "rename one of them");
         }
-        Unit::new(key, service.unwrap_or(key), manifests, report)
+        Unit::new(key, service.unwrap_or(key), manifests, report, outer)
     }
 
     /// A definition's objects, in files whose names start with `stem`. An empty map is nothing to run.

@@ -239,8 +239,8 @@ fn sift(inputs: &[Rendered]) -> (Vec<&Arc<Manifest>>, Vec<String>) {
         let Ok(rendering) = rendering.as_ref().inspect_err(|error| faults.push(format!("{error:#}"))) else { continue };
         let mut refuse = |fault: &dyn std::fmt::Display| faults.push(format!("{}: {fault}", path.display()));
         rendering.faults.iter().for_each(|fault| refuse(fault));
+        rendering.all_warnings().for_each(|warning| note(&format!("warning: {}: {warning}", path.display())));
         for unit in &rendering.units {
-            unit.warnings.iter().for_each(|warning| note(&format!("warning: {}: {warning}", path.display())));
             let Ok(manifests) =
                 unit.outcome.as_ref().inspect_err(|faults| faults.iter().for_each(|fault| refuse(fault)))
             else {

@@ -86,6 +86,6 @@ fn log(loaded: &Result<Rendering, String>) {
         Err(fault) => return error!("the control pillar keeps its last good state: {fault}"),
     };
     rendering.all_faults().for_each(|fault| error!("refused in the control pillar: {fault}"));
-    rendering.units.iter().flat_map(|unit| &unit.warnings).for_each(|warning| warn!("{warning}"));
+    rendering.all_warnings().for_each(|warning| warn!("{warning}"));
     info!(definitions = rendering.units.len(), "read the control pillar");
 }

@@ -24,7 +24,9 @@ const PAUSED: &str = "writing is paused until an operator runs `granary resume`"
 impl Fleet {
     pub fn report(&self, node: &Node) -> Report {
         let mut report = self.report_on_owner(&node.owner());
-        (report.directories, report.warnings) = self.directory_report(&node.name().key().into());
+        let (directories, warnings) = self.directory_report(&node.name().key().into());
+        report.directories = directories;
+        report.warnings.extend(warnings);
         if !node.is_accepted() {
             report.problems.push(SessionError::Unaccepted(node.name().clone()).to_string());
         }
@@ -94,6 +96,7 @@ impl Fleet {
         let undeclared = book.ledger.iter().filter(|(key, _)| !declared.contains(key.as_str()));
         Report {
             problems: book.declared.iter().flat_map(|declared| &declared.faults).map(ToString::to_string).collect(),
+            warnings: book.declared.iter().flat_map(|declared| &declared.warnings).map(ToString::to_string).collect(),
             services: (units.map(|unit| self.report_on_unit(owner, book, unit)))
                 .chain(undeclared.map(|(key, account)| self.report_on_undeclared(key, account)))
                 .collect(),

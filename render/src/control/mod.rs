@@ -74,7 +74,7 @@ pub fn control(context: &Context<'_>, site: &dyn Site, kubernetes: &Value) -> Re
             storage = control.field.is_sound().then_some(disks);
         });
     });
-    Rendering { units: if enabled { units } else { Vec::new() }, storage, faults: report.faults.into_vec() }
+    Rendering::new(if enabled { units } else { Vec::new() }, storage, report)
 }
 
 /// Reads a map whose other keys belong to the parts of the formula that install a cluster.

@@ -32,7 +32,7 @@ pub(super) fn units(section: Field<'_>) -> Vec<Unit> {
             let metadata = ObjectMeta { name: Some(node.clone()), labels: Some(labels), ..Default::default() };
             section.reporting_to(&report).sealed(seal::unmarked(Kind::Node, Node { metadata, ..Default::default() }))
         });
-        Unit::new(&key, &key, manifests.collect(), report)
+        Unit::new(&key, &key, manifests.collect(), report, section)
     });
     units.collect()
 }

@@ -66,7 +66,7 @@ pub(crate) fn units(
     field: Field<'_>,
 ) -> Vec<Unit> {
     let (report, key) = (Report::default(), format!("project:{name}"));
-    let field = field.reporting_to(&report);
+    let (outer, field) = (field, field.reporting_to(&report));
     let mut units = Vec::new();
     let project = field.table(|table| {
         if !table.unless_off("enabled") {
@@ -105,7 +105,7 @@ pub(crate) fn units(
         Some(project.file(field.sealed(seal::manifest(&renderer.origin, Kind::Namespace, namespace))?))
     });
     let manifests = Vec::from_iter(namespace.filter(|namespace| !renderer.has(namespace)));
-    let own = Unit::new(&key, name, Some(manifests), report);
+    let own = Unit::new(&key, name, Some(manifests), report, outer);
     // A misspelled switch such as `options` must not take effect as its default.
     if own.as_ref().is_some_and(|own| own.outcome.is_err()) {
         units.clear();

@@ -63,7 +63,8 @@ impl Pod<'_> {
     fn manifests(self, renderer: &mut Renderer<'_>, table: &mut Table<'_>) -> Option<Vec<Manifest>> {
         let (field, is_stateful) = (*table.field, self.kind == Some("StatefulSet"));
         refuse_other_jobs(table);
-        let (replicas, node_selector) = table.get("sched").and_then(schedule).unwrap_or_default();
+        let (replicas, node_selector) =
+            table.get("sched").and_then(|field| schedule(field, self.kind)).unwrap_or_default();
         let (host_network, dns_policy) = table.get("network").and_then(network).unwrap_or_default();
         let service = table.get("service").and_then(|field| Service::read(field, is_stateful));
         let is_headless = service.as_ref().is_some_and(|service| service.is_headless);
@@ -152,8 +153,11 @@ impl Pod<'_> {
 }
 
 /// The replicas and the node selector.
-fn schedule(field: Field<'_>) -> Option<(Option<i32>, Pairs)> {
+fn schedule(field: Field<'_>, kind: Option<&str>) -> Option<(Option<i32>, Pairs)> {
     field.table(|table| {
+        if kind == Some("DaemonSet") {
+            table.without_effect("replicas", "on a DaemonSet");
+        }
         let replicas = table.integer("replicas", 0..=i32::MAX);
         let selector = table.get("selector").or_else(|| table.get("restrict"));
         table.without_effect("restrict", "beside `selector`");

@@ -10,7 +10,7 @@ const PROJECT: &str = include_str!("fixtures/project.yml");
 #[test]
 fn every_key_of_a_project_is_rendered() {
     let rendering = render_control(PROJECT);
-    assert_eq!(rendering.all_faults().chain(rendering.units.iter().flat_map(|unit| &unit.warnings)).next(), None);
+    assert_eq!(rendering.all_faults().chain(rendering.all_warnings()).next(), None);
     assert_snapshot!(outline(&manifests(&rendering, |_| true)));
 
     let directories = rendering.units.iter().filter_map(|unit| unit.directory.as_ref());
@@ -36,5 +36,24 @@ fn a_slip_in_a_project_is_refused_by_name() {
         let rendering = render_control(&PROJECT.replace(old, new));
         assert!(complaints(&rendering).contains(told), "{new}: {}", complaints(&rendering));
         assert!(rendering.manifests().all(|manifest| manifest.is_never_recreated || manifest.id.name != "main-db"));
+    }
+}
+
+#[test]
+fn a_warning_is_told_wherever_it_arises() {
+    for (pillar, told) in [
+        ("control: {storage: {ssd: {mount: /ssd, size: 1}}}", "storage:ssd:size"),
+        (
+            "{master: {namespace: {shop: {enabled: true}}}, control: {project: {shop: {apps: {a: {pods: {a: {images: [{image: a}]}}}}}}}}",
+            "instantiate: true",
+        ),
+        (
+            "control: {project: {shop: {pods: {a: {kind: DaemonSet, sched: {replicas: 2}, images: [{image: a}]}}}}}",
+            "sched:replicas: has no effect on a DaemonSet",
+        ),
+    ] {
+        let rendering = render_control(pillar);
+        assert_eq!(rendering.all_faults().next(), None);
+        assert!(rendering.all_warnings().any(|warning| warning.to_string().contains(told)), "{pillar}");
     }
 }
