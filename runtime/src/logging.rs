@@ -34,9 +34,6 @@ enum LogFormat {
 impl LogOptions {
     /// Starts logging. Call it once.
     pub fn init(&self) {
-        // Libraries stay at warnings: below that they print request bodies, which may hold secrets.
-        let filter =
-            Targets::new().with_default(LevelFilter::WARN.min(self.log_level)).with_target("granary", self.log_level);
         // A failure to log would be reported with `eprintln!`, which panics on a closed pipe.
         let plain = fmt::layer().with_target(false).with_ansi(false).log_internal_errors(false);
         let layer = match (self.log_format, stderr_is_journal()) {
@@ -45,8 +42,16 @@ impl LogOptions {
             (LogFormat::Json, false) => plain.json().flatten_event(true).with_writer(io::stderr).boxed(),
             (LogFormat::Json, true) => plain.json().flatten_event(true).with_writer(Journal).without_time().boxed(),
         };
-        tracing_subscriber::registry().with(layer.with_filter(filter)).init();
+        tracing_subscriber::registry().with(layer.with_filter(filter(self.log_level))).init();
     }
+}
+
+/// Libraries stay at warnings: below that they print request bodies, which may hold secrets. kube's client quotes an
+/// answer that it cannot parse even in a warning, and its faults are reported by whoever called it.
+fn filter(level: LevelFilter) -> Targets {
+    let libraries =
+        Targets::new().with_default(LevelFilter::WARN.min(level)).with_target("kube_client", LevelFilter::OFF);
+    libraries.with_target("granary", level)
 }
 
 /// The variable alone proves nothing: a service's children inherit it, wherever their output goes.
@@ -93,5 +98,18 @@ impl Write for Priority {
 
     fn flush(&mut self) -> io::Result<()> {
         io::stderr().flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_level_lets_a_library_quote_what_it_was_sent() {
+        let filter = filter(LevelFilter::TRACE);
+        assert!(filter.would_enable("granary_agent::stream", &Level::TRACE));
+        assert!(!filter.would_enable("h2::codec", &Level::DEBUG));
+        assert!(!filter.would_enable("kube_client::client", &Level::WARN));
     }
 }
