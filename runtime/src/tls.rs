@@ -113,7 +113,11 @@ impl Validity {
     reason = "ring lacks post-quantum key exchange, but kube uses it too and it keeps the agent small"
 )]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // A rustls server picks P-384 whenever both ends have it. That takes longer than all the rest of a handshake, and
+    // the certificates' keys are P-256 anyway.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
+    Arc::new(CryptoProvider { kx_groups, ..default_provider() })
 }
 
 /// A new P-256 key. With rcgen's default of P-384, a handshake costs ten times as much.
@@ -128,10 +132,10 @@ pub fn signing_request(key: &KeyPair) -> anyhow::Result<Vec<u8>> {
 
 /// Opens a gRPC channel to `HOST:PORT`. Nothing is sent unless the controller proves to be under the pinned CA.
 pub async fn connect(address: &str, pin: Pin, credentials: Option<&Credentials>) -> anyhow::Result<Channel> {
-    let connector = TlsConnector::from(Arc::new(client_config(pin, credentials)?));
     let handshake = async {
         let tcp = TcpStream::connect(address).await?;
         tcp.set_nodelay(true)?;
+        let connector = TlsConnector::from(Arc::new(client_config(pin, credentials)?));
         anyhow::Ok(connector.connect(ServerName::try_from(SERVER_NAME)?, tcp).await?)
     };
     let cannot_connect = || format!("cannot connect to {address}");
