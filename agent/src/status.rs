@@ -101,7 +101,7 @@ impl Status {
     fn to_line(&self) -> String {
         let reason = report::reasons(&self.problems, &self.services).next();
         let line = self.headline() + &reason.map(|reason| format!("; {reason}")).unwrap_or_default();
-        line.chars().take(LINE_LIMIT).collect()
+        granary_runtime::output::clipped(&line, LINE_LIMIT)
     }
 
     /// The status for people: a headline, a table, and then every reason in full.

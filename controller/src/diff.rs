@@ -42,7 +42,7 @@ async fn in_cluster(api: &Api, manifest: &Manifest, present: bool) -> Result<[Op
             match api.apply(&at, &wanted, Apply { may_recreate: !manifest.is_never_recreated, ..how }).await {
                 // Its namespace, or its address, comes with the same change.
                 Err(ApiError::Refused { code: 404, .. } | ApiError::Allocated(_)) => Some(wanted),
-                other => Some(other?),
+                other => Some(other?.parsed()),
             }
         }
     };

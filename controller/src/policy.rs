@@ -12,7 +12,12 @@ use crate::{fleet::SharedFleet, reload::Reloaded};
 
 /// Reads a policy that nobody is writing. [`granary_runtime::pillar::is_unfinished`] tells whether somebody was.
 pub fn load(path: &Path) -> anyhow::Result<Policy> {
-    parse(&read_finished(path, yaml::MAX_BYTES)?).with_context(|| path.display().to_string())
+    Ok(load_with_text(path)?.0)
+}
+
+pub fn load_with_text(path: &Path) -> anyhow::Result<(Policy, String)> {
+    let text = read_finished(path, yaml::MAX_BYTES)?;
+    Ok((parse(&text).with_context(|| path.display().to_string())?, text))
 }
 
 pub fn parse(text: &str) -> anyhow::Result<Policy> {

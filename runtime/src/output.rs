@@ -85,6 +85,11 @@ pub fn printable_lines(text: &str) -> Cow<'_, str> {
     escape(text, |c| c != '\n' && steers_terminal(c))
 }
 
+/// The start of a text that someone else may have made as long as they like.
+pub fn clipped(text: &str, chars: usize) -> String {
+    text.chars().take(chars).collect()
+}
+
 fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -38,4 +38,4 @@ pub fn exit(result: anyhow::Result<ExitCode>) -> ExitCode {
 /// Nobody reads standard output any more.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
-pub(crate) struct ClosedOutput;
+pub struct ClosedOutput;

@@ -1,9 +1,10 @@
 //! Applying one object: server-side apply, and the few changes that it cannot make alone.
 
 use kube::core::response::StatusCause;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Address, Api, ApiError, Propagation, drift};
+use super::{Address, Api, ApiError, Propagation, Sent, drift};
 
 /// What the caller has seen at the object's address. If that no longer holds, nothing is written.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,7 @@ impl<'a> Apply<'a> {
 
 impl Api {
     /// Brings an object to the given form, and returns it as the API server has it.
-    pub async fn apply(&self, at: &Address, object: &Value, mut how: Apply<'_>) -> Result<Value, ApiError> {
+    pub async fn apply(&self, at: &Address, object: &Value, mut how: Apply<'_>) -> Result<Sent, ApiError> {
         if how.take_over && !how.dry_run {
             self.take_over(at).await?;
             how.unchanged_since = None;
@@ -73,7 +74,7 @@ impl Api {
         }
     }
 
-    async fn apply_once(&self, at: &Address, object: &Value, how: Apply<'_>) -> Result<Value, ApiError> {
+    async fn apply_once(&self, at: &Address, object: &Value, how: Apply<'_>) -> Result<Sent, ApiError> {
         let mut object = object.clone();
         match how.expect {
             // The version is ignored on creation and matches no live object, which makes this create-only in one call.
@@ -121,9 +122,10 @@ impl Api {
         object: &Value,
         uid: &str,
         how: Apply<'_>,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<Sent, ApiError> {
         if how.dry_run {
-            return self.validate(at, object).await.map(|()| object.clone());
+            self.validate(at, object).await?;
+            return as_if_sent(object);
         }
         let patch =
             json!({"metadata": {"uid": uid}, "spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
@@ -133,12 +135,12 @@ impl Api {
     }
 
     /// Deletes the live object only once its replacement is known to be valid.
-    pub async fn recreate(&self, at: &Address, object: &Value, uid: &str, how: Apply<'_>) -> Result<Value, ApiError> {
+    pub async fn recreate(&self, at: &Address, object: &Value, uid: &str, how: Apply<'_>) -> Result<Sent, ApiError> {
         let live = self.get(at).await?.ok_or(ApiError::Stale)?;
         let held: Vec<&Value> = allocations(&live).collect();
         self.validate(at, &without_allocations(object, |wanted| held.contains(&wanted))).await?;
         if how.dry_run {
-            return Ok(object.clone());
+            return as_if_sent(object);
         }
         // A new StatefulSet with the same selector picks up the running pods of the old one.
         let keeps_pods = object["kind"] == "StatefulSet" && object["spec"]["selector"] == live["spec"]["selector"];
@@ -153,6 +155,11 @@ impl Api {
             Err(error) => Err(error),
         }
     }
+}
+
+/// The answer to a dry run that the API server could not make in one call.
+fn as_if_sent(object: &Value) -> Result<Sent, ApiError> {
+    Ok(Sent::deserialize(object).map_err(kube::Error::SerdeError)?)
 }
 
 fn is_leftover_rolling_update(cause: &StatusCause) -> bool {

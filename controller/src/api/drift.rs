@@ -1,5 +1,8 @@
 //! Telling whether a live object has moved away from its manifest.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::FIELD_MANAGER;
@@ -30,10 +33,15 @@ fn is_zero(value: &Value) -> bool {
     }
 }
 
+/// Whether a top-level field holds anything that an object's author decides.
+pub fn is_authored(field: &str) -> bool {
+    !matches!(field, "apiVersion" | "kind" | "status")
+}
+
 /// Leaves what an object's author decides, with its keys in order.
 pub fn strip_bookkeeping(object: &mut Value) {
     if let Some(fields) = object.as_object_mut() {
-        fields.retain(|name, _| !matches!(name.as_str(), "apiVersion" | "kind" | "status"));
+        fields.retain(|name, _| is_authored(name));
     }
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, _| matches!(name.as_str(), "labels" | "annotations"));
@@ -41,13 +49,33 @@ pub fn strip_bookkeeping(object: &mut Value) {
     object.sort_all_objects();
 }
 
-/// Whether kubectl holds any field outside the metadata. Labels and annotations are anyone's to add.
-pub fn is_hand_edited(live: &Value) -> bool {
-    managers(live).filter(|entry| is_hand_edit(entry)).any(|entry| {
-        entry["fieldsV1"]
-            .as_object()
-            .is_some_and(|fields| fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status")))
-    })
+/// One entry of `managedFields`, without the bulk of its fields.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Manager {
+    manager: String,
+    operation: String,
+    subresource: Option<String>,
+    #[serde(rename = "fieldsV1")]
+    top_fields: BTreeMap<String, IgnoredAny>,
+}
+
+impl Manager {
+    /// Whether it is kubectl, and holds a field outside the metadata. Labels and annotations are anyone's to add.
+    pub fn has_edited_by_hand(&self) -> bool {
+        self.is_by_hand() && self.top_fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status"))
+    }
+
+    fn is_by_hand(&self) -> bool {
+        let by_hand = match self.manager.as_str() {
+            // Undoing the stamp of `kubectl rollout restart` would restart the pods a second time.
+            "kubectl-rollout" => false,
+            // Our own plain patches are not removed by applying either.
+            FIELD_MANAGER => self.operation == "Update",
+            manager => manager.starts_with("kubectl") || manager == "before-first-apply",
+        };
+        by_hand && self.subresource.is_none()
+    }
 }
 
 /// The object's `managedFields` with some entries counted as Granary's, if there are any such.
@@ -86,14 +114,7 @@ pub(super) fn managers(live: &Value) -> impl Iterator<Item = &Value> {
 }
 
 pub(super) fn is_hand_edit(entry: &Value) -> bool {
-    let by_hand = match entry["manager"].as_str().unwrap_or_default() {
-        // Undoing the stamp of `kubectl rollout restart` would restart the pods a second time.
-        "kubectl-rollout" => false,
-        // Our own plain patches are not removed by applying either.
-        FIELD_MANAGER => entry["operation"] == "Update",
-        manager => manager.starts_with("kubectl") || manager == "before-first-apply",
-    };
-    by_hand && entry["subresource"].is_null()
+    Manager::deserialize(entry).is_ok_and(|manager| manager.is_by_hand())
 }
 
 /// Field sets are trees of maps, so their union is a deep merge.

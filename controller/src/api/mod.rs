@@ -4,6 +4,7 @@ mod apply;
 pub mod drift;
 mod error;
 mod replace;
+mod sent;
 mod watch;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -16,13 +17,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 pub use kube::api::PropagationPolicy as Propagation;
 use kube::{
     Client, Config,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-    },
+    api::{ApiResource, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     config::{KubeConfigOptions, Kubeconfig},
     core::{GroupVersionKind, Request},
 };
 use parking_lot::Mutex;
+pub use sent::Sent;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 pub use watch::{map_event, watch};
@@ -33,6 +34,8 @@ use crate::metrics::METRICS;
 const FIELD_MANAGER: &str = "granary";
 /// kube sets no deadline. This one outlasts a chain of slow admission webhooks, which get 10 s each by default.
 pub const DEADLINE: Duration = Duration::from_secs(30);
+/// The API server's throughput stops growing at about this many calls at a time.
+pub const CONCURRENCY: usize = 16;
 /// The shortest `Retry-After` that the API server sends. kube does not pass the header on.
 const REST: Duration = Duration::from_secs(1);
 
@@ -102,12 +105,12 @@ impl Api {
     }
 
     /// One namespace's objects of any kind, for watching.
-    pub fn all_in(&self, namespace: &str, api_version: &str, kind: &str, plural: &str) -> kube::Api<DynamicObject> {
+    pub fn all_in(&self, namespace: &str, api_version: &str, kind: &str, plural: &str) -> kube::Api<Sent> {
         kube::Api::namespaced_with(self.client.clone(), namespace, &resource(api_version, kind, plural))
     }
 
     /// All objects of a kind, for watching.
-    pub fn all(&self, kind: Kind) -> kube::Api<DynamicObject> {
+    pub fn all<const ONLY_METADATA: bool>(&self, kind: Kind) -> kube::Api<Sent<ONLY_METADATA>> {
         kube::Api::all_with(self.client.clone(), &resource(kind.api_version(), kind.as_str(), kind.plural()))
     }
 
@@ -116,6 +119,10 @@ impl Api {
     }
 
     pub async fn get(&self, at: &Address) -> Result<Option<Value>, ApiError> {
+        self.get_as(at).await
+    }
+
+    pub async fn get_as<T: DeserializeOwned>(&self, at: &Address) -> Result<Option<T>, ApiError> {
         absent_if_not_found(self.call(at.collection.get(&at.name, &GetParams::default())).await)
     }
 
@@ -145,7 +152,7 @@ impl Api {
     async fn list_pages(&self, labels: &str, request: impl Fn(&ListParams) -> Built) -> Result<Vec<Value>, ApiError> {
         let (mut params, mut objects) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
         loop {
-            let mut page = self.call(request(&params)).await?;
+            let mut page: Value = self.call(request(&params)).await?;
             objects.append(page["items"].as_array_mut().unwrap_or(&mut Vec::new()));
             match page["metadata"]["continue"].as_str() {
                 None | Some("") => return Ok(objects),
@@ -161,7 +168,7 @@ impl Api {
     }
 
     /// Makes `labels` all that an installation has set on a Node. The UID keeps this from creating one.
-    pub async fn apply_labels(&self, node: &str, uid: &str, instance: &str, labels: &Value) -> Result<Value, ApiError> {
+    pub async fn apply_labels(&self, node: &str, uid: &str, instance: &str, labels: &Value) -> Result<Sent, ApiError> {
         let object =
             json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "uid": uid, "labels": labels}});
         let params = PatchParams::apply(&drift::labeller(instance)).force();
@@ -178,7 +185,7 @@ impl Api {
     pub async fn delete_version(&self, at: &Address, version: String) -> Result<(), ApiError> {
         let params =
             DeleteParams::default().preconditions(Preconditions { uid: None, resource_version: Some(version) });
-        absent_if_not_found(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
+        absent_if_not_found::<Value>(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
     }
 
     /// A dry run of [`Api::delete`].
@@ -191,7 +198,7 @@ impl Api {
             preconditions: Some(Preconditions { uid: Some(uid.to_owned()), resource_version: None }),
             ..params
         };
-        absent_if_not_found(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
+        absent_if_not_found::<Value>(self.call(at.collection.delete(&at.name, &params)).await).map(drop)
     }
 
     /// A JSON merge patch, which unlike applying never creates the object.
@@ -200,8 +207,9 @@ impl Api {
         self.call(at.collection.patch(&at.name, &params, &Patch::Merge(patch))).await
     }
 
-    async fn server_side_apply(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Value, ApiError> {
-        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
+    async fn server_side_apply(&self, at: &Address, object: &Value, dry_run: bool) -> Result<Sent, ApiError> {
+        // Applying refuses unknown fields in any case. The default would only parse the body again, for repeated keys.
+        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force().validation_ignore() };
         let request = at.collection.patch(&at.name, &params, &Patch::Apply(()));
         self.call(request.map(|request| request.map(|_| yaml_safe_json(object)))).await
     }
@@ -211,7 +219,7 @@ impl Api {
         self.call(at.collection.create(&params, object.to_string().into())).await
     }
 
-    async fn call(&self, request: Built) -> Result<Value, ApiError> {
+    async fn call<T: DeserializeOwned>(&self, request: Built) -> Result<T, ApiError> {
         self.send(request).await.inspect_err(|error| match error {
             ApiError::Unavailable(_) => METRICS.count_api_error("unavailable"),
             // These answer a question rather than report a fault.
@@ -220,7 +228,7 @@ impl Api {
         })
     }
 
-    async fn send(&self, request: Built) -> Result<Value, ApiError> {
+    async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<T, ApiError> {
         let request = request.map_err(kube::Error::BuildRequest)?;
         if request.method() != http::Method::GET
             && self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now())
@@ -263,7 +271,7 @@ fn yaml_safe_json(object: &Value) -> Vec<u8> {
     body
 }
 
-fn absent_if_not_found(answer: Result<Value, ApiError>) -> Result<Option<Value>, ApiError> {
+fn absent_if_not_found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match answer {
         Err(ApiError::Refused { code: 404, .. }) => Ok(None),
         other => other.map(Some),

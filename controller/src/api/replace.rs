@@ -21,14 +21,14 @@ impl Api {
         if !dry_run {
             self.take_fields(at, live, is_earlier_author).await?;
         }
-        match self.apply(at, object, how).await {
+        match self.apply(at, object, how).await.map(|applied| applied.parsed()) {
             Ok(applied) if !has_earlier_author(&applied) => Ok(applied),
             // A dry run cannot take fields over, so they are cut out here and the API server fills in the defaults.
             Ok(applied) if dry_run => self.replace(at, &without_earlier_authors(applied), true).await,
             // An object from before fields had managers gets them from its first apply.
             Ok(applied) => {
                 self.take_fields(at, &applied, is_earlier_author).await?;
-                self.apply(at, object, how).await
+                Ok(self.apply(at, object, how).await?.parsed())
             }
             // The object may clash only with fields that would go, as an `exec` probe does with an `httpGet` one.
             Err(ApiError::Refused { code: 422, .. }) if dry_run && has_earlier_author(live) => {

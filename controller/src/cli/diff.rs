@@ -7,11 +7,14 @@ use granary_pillar::{NodeName, yaml};
 use granary_proto::{DiffRequest, DiffResponse};
 use granary_runtime::{
     output::{note, print, printable, printable_lines},
-    watch::read_finished,
+    process::ClosedOutput,
 };
 use similar::TextDiff;
 
-use super::connection::{Connection, refusal};
+use super::{
+    briefly,
+    connection::{Connection, refusal},
+};
 use crate::{control, policy};
 
 /// kubectl diff's exit codes.
@@ -42,8 +45,7 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(ExitCode::from(runtime.block_on(self.show()).unwrap_or_else(|error| {
+        Ok(ExitCode::from(briefly(self.show()).unwrap_or_else(|error| {
             note(&format!("error: {error:#}"));
             FAILED
         })))
@@ -52,8 +54,7 @@ impl Diff {
     async fn show(&self) -> anyhow::Result<u8> {
         let pillar = self.pillar.as_ref().map(|path| control::load(path, self.node.as_ref())).transpose()?;
         // Read here first, so that a fault names the file.
-        self.policy.as_deref().map(policy::load).transpose()?;
-        let policy = self.policy.as_ref().map(|path| read_finished(path, yaml::MAX_BYTES)).transpose()?;
+        let policy = self.policy.as_deref().map(policy::load_with_text).transpose()?.map(|(_, text)| text);
         let request = DiffRequest { pillar: pillar.as_ref().map(yaml::to_string), policy };
         let mut answers = self.connection.admin().await?.diff(request).await.map_err(refusal)?.into_inner();
         let mut code = 0;
@@ -71,9 +72,10 @@ impl Diff {
                     printable_lines(&format!("{owner}: `{subject}` would be refused, and stay as it is:\n{refusal}"))
                 ),
             };
-            // Whoever has stopped reading has seen that there is a difference.
-            if print(&text).is_err() {
-                break;
+            match print(&text) {
+                // Whoever has stopped reading has seen that there is a difference.
+                Err(error) if error.is::<ClosedOutput>() => break,
+                printed => printed?,
             }
         }
         Ok(code)

@@ -72,17 +72,17 @@ enum Command {
 pub fn run() -> anyhow::Result<ExitCode> {
     match manual::parse::<Cli>().command {
         Command::Serve(serve) => serve.run(),
-        Command::Token(command) => briefly(command.run()),
-        Command::Nodes(nodes) => briefly(nodes.run()),
-        Command::Node(command) => briefly(command.run()),
-        Command::Pause(scope) => briefly(scope.set_paused(true)),
-        Command::Resume(scope) => briefly(scope.set_paused(false)),
-        Command::Prune(prune) => briefly(prune.run()),
-        Command::Adopt(adopt) => briefly(adopt.run()),
-        Command::AdminCert(command) => briefly(command.run()),
-        Command::Status(status) => briefly(status.run()),
+        Command::Token(command) => call(command.run()),
+        Command::Nodes(nodes) => call(nodes.run()),
+        Command::Node(command) => call(command.run()),
+        Command::Pause(scope) => call(scope.set_paused(true)),
+        Command::Resume(scope) => call(scope.set_paused(false)),
+        Command::Prune(prune) => call(prune.run()),
+        Command::Adopt(adopt) => call(adopt.run()),
+        Command::AdminCert(command) => call(command.run()),
+        Command::Status(status) => call(status.run()),
         Command::Diff(diff) => diff.run(),
-        Command::Mine(command) => briefly(command.run()),
+        Command::Mine(command) => call(command.run()),
         Command::Pillar(print) => print.run(),
         Command::Store(command) => command.run(),
         Command::Render(render) => render.run(),
@@ -91,10 +91,14 @@ pub fn run() -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Runs a command that succeeds unless it has an error.
+fn call(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    briefly(command).map(|()| ExitCode::SUCCESS)
+}
+
 /// Runs a command that makes a few calls, for which one thread is the quickest to start.
-fn briefly(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)?;
-    Ok(ExitCode::SUCCESS)
+fn briefly<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
 /// Says what became of each of some things, as kubectl does.

@@ -122,7 +122,7 @@ impl View {
         let count = |test: fn(&Service) -> bool| self.services.iter().filter(|service| test(service)).count();
         let problem =
             report::reasons(&self.problems, &self.services).chain(self.warnings.clone()).next().unwrap_or_default();
-        let mut line: String = problem.lines().next().unwrap_or_default().chars().take(PROBLEM_CHARS).collect();
+        let mut line = granary_runtime::output::clipped(problem.lines().next().unwrap_or_default(), PROBLEM_CHARS);
         if line.len() < problem.len() {
             line += "...";
         }

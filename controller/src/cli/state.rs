@@ -12,7 +12,7 @@ use granary_pillar::{
 };
 use granary_runtime::output::{Format, OutputOptions, note};
 
-use super::FileRoots;
+use super::{FileRoots, briefly};
 use crate::{
     api::Api,
     control::facts_of,
@@ -55,7 +55,7 @@ pub struct Apply {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let Self::Apply(apply) = self;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(apply.run())
+        briefly(apply.run())
     }
 }
 

@@ -33,10 +33,10 @@ pub struct Book {
 }
 
 impl Book {
-    /// What is declared under a key, if it is valid.
-    pub fn manifests_of(&self, key: &str) -> impl Iterator<Item = &Arc<Manifest>> {
-        let unit = self.declared.iter().flat_map(|declared| &declared.units).find(|unit| unit.key == key);
-        unit.into_iter().flat_map(|unit| unit.outcome.iter().flatten())
+    /// The objects of the valid definitions, by key.
+    pub fn valid_units(&self) -> HashMap<&str, &[Arc<Manifest>]> {
+        let units = self.declared.iter().flat_map(|declared| &declared.units);
+        units.filter_map(|unit| Some((unit.key.as_str(), unit.outcome.as_deref().ok()?))).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use granary_render::{ObjectId, Owner};
 use jiff::{SignedDuration, Timestamp};
 use tracing::{info, warn};
 
-use super::Fleet;
+use super::{Fleet, books::Book};
 use crate::{
     ledger::{Ledger, Removal, Stage},
     plan::{Losses, Obstacle, survives},
@@ -67,25 +67,31 @@ pub struct Leftover {
     pub is_held: bool,
 }
 
-impl Fleet {
+impl Book {
     /// The objects that wait for the prune delay or for an operator.
-    pub fn leftovers(&self) -> Vec<Leftover> {
-        let mut leftovers = Vec::new();
-        for (owner, book) in &self.books {
-            for (key, account) in &book.ledger {
-                let is_renamed = book.obstacles.get(key) == Some(&Obstacle::Removal);
-                let entries = account.entries.iter().filter(|entry| match entry.stage {
-                    Stage::Withdrawn { .. } => true,
-                    Stage::Current => is_renamed && !survives(&entry.manifest, book.manifests_of(key)),
-                    Stage::Replaced | Stage::Due => false,
-                });
-                leftovers.extend(entries.filter(|entry| entry.is_pruned()).map(|entry| Leftover {
-                    owner: owner.clone(),
-                    id: entry.manifest.id.clone(),
-                    is_held: account.removal == Removal::Held,
-                }));
-            }
+    pub fn leftovers(&self, owner: &Owner) -> Vec<Leftover> {
+        let (valid, mut leftovers) = (self.valid_units(), Vec::new());
+        for (key, account) in &self.ledger {
+            let successors = valid.get(key.as_str()).filter(|_| self.obstacles.get(key) == Some(&Obstacle::Removal));
+            let entries = account.entries.iter().filter(|entry| match entry.stage {
+                Stage::Withdrawn { .. } => true,
+                Stage::Current => successors.is_some_and(|successors| !survives(&entry.manifest, *successors)),
+                Stage::Replaced | Stage::Due => false,
+            });
+            leftovers.extend(entries.filter(|entry| entry.is_pruned()).map(|entry| Leftover {
+                owner: owner.clone(),
+                id: entry.manifest.id.clone(),
+                is_held: account.removal == Removal::Held,
+            }));
         }
+        leftovers
+    }
+}
+
+impl Fleet {
+    /// Every owner's [`Book::leftovers`], in order.
+    pub fn leftovers(&self) -> Vec<Leftover> {
+        let mut leftovers = Vec::from_iter(self.books.iter().flat_map(|(owner, book)| book.leftovers(owner)));
         leftovers.sort_by(|one, other| (&one.owner, &one.id).cmp(&(&other.owner, &other.id)));
         leftovers
     }

@@ -52,7 +52,7 @@ impl SharedFleet {
         }
         let fleet = self.lock();
         census.count(&fleet, &Owner::Control, &fleet.control_report());
-        census.held_removals = fleet.leftovers().iter().map(|leftover| u32::from(leftover.is_held)).sum();
+
         census.input_faults = [("pillar", &fleet.control_problem), ("policy", &fleet.policy_problem)]
             .map(|(input, problem)| (input, problem.is_some().into()))
             .into();
@@ -66,7 +66,9 @@ impl Census {
             *self.services.entry(State::from(service.state()).name()).or_default() += 1;
             self.unready_services += u32::from(service.rollout.as_ref().is_some_and(|rollout| !rollout.complete));
         }
-        for entry in fleet.books.get(owner).into_iter().flat_map(|book| ledger::entries(&book.ledger)) {
+        let Some(book) = fleet.books.get(owner) else { return };
+        self.held_removals += book.leftovers(owner).iter().map(|leftover| u32::from(leftover.is_held)).sum::<u32>();
+        for entry in ledger::entries(&book.ledger) {
             *self.objects.entry(fleet.sinks.state_of(entry)).or_default() += 1;
         }
     }

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use granary_proto::{DirectoryRequest, DirectoryState};
 use granary_render::{Directory, Kind, Owner};
+use granary_runtime::output::clipped;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::{Fleet, NodeKey, snapshot::clipped};
+use super::{Fleet, NodeKey};
 use crate::{ledger, sink::Urgency, store::Key};
 
 /// Directories are never deleted, so a node's renames add up.

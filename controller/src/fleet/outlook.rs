@@ -54,6 +54,7 @@ impl Fleet {
         candidate.iter_mut().for_each(|candidate| candidate.stamp(|id| self.config_maps.digest(id)));
         let units = candidate.as_ref().or(book.declared.as_ref()).into_iter().flat_map(|declared| &declared.units);
         let (mut prospects, mut declared, mut kept) = (Vec::new(), HashSet::new(), HashSet::new());
+        let valid = book.valid_units();
         for unit in units {
             let is_taken = candidate.is_none() && matches!(book.obstacles.get(&unit.key), Some(Obstacle::Taken(_)));
             match &unit.outcome {
@@ -65,7 +66,7 @@ impl Fleet {
                     prospects.extend(open.cloned().map(Prospect::Put));
                     continue;
                 }
-                Err(faults) if candidate.is_some() && book.manifests_of(&unit.key).next().is_some() => {
+                Err(faults) if candidate.is_some() && valid.contains_key(unit.key.as_str()) => {
                     let reason = Vec::from_iter(faults.iter().map(ToString::to_string)).join("\n");
                     prospects.push(Prospect::Refuse { key: unit.key.clone(), reason });
                 }
@@ -76,7 +77,7 @@ impl Fleet {
         let is_whole =
             kept.is_empty() && candidate.as_ref().or(book.declared.as_ref()).is_some_and(|all| all.faults.is_empty());
         for (key, account) in &book.ledger {
-            let is_changing = !kept.contains(key) && (is_whole || book.manifests_of(key).next().is_some());
+            let is_changing = !kept.contains(key) && (is_whole || valid.contains_key(key.as_str()));
             let going = account.entries.iter().filter(|entry| {
                 entry.is_pruned()
                     && !declared.contains(&entry.manifest.id)

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use granary_pillar::NodeName;
 use granary_proto::{Hello, Report};
 use granary_render::Owner;
+use granary_runtime::output::clipped;
 use jiff::Timestamp;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::Instant,
 };
 
-use super::{Fleet, NodeKey, Published, snapshot::clipped};
+use super::{Fleet, NodeKey, Published};
 use crate::{authority::PublicKey, ledger, sink::Urgency};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use granary_pillar::{NodeName, Value, grain};
+use granary_runtime::output::clipped;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -126,8 +127,4 @@ fn read_facts(text: &str) -> Result<Value, String> {
         facts.shift_remove("kubernetes");
     }
     Ok(facts)
-}
-
-pub(super) fn clipped(text: &str, chars: usize) -> String {
-    text.chars().take(chars).collect()
 }

@@ -64,7 +64,7 @@ impl Lease {
             let seen = tokio::select! {
                 // What has arrived during a freeze is read before the time is taken to be up.
                 biased;
-                Some(event) = events.next() => match event.map(|event| api::map_event(event, |lease| json!(lease))) {
+                Some(event) = events.next() => match event.map(|event| api::map_event(event, |lease| lease.parsed())) {
                     Ok(Event::InitApply(lease)) => { listed = lease; continue }
                     Ok(Event::InitDone) => listed.take(),
                     Ok(Event::Apply(lease)) => lease,

@@ -8,6 +8,7 @@ use granary_proto::{
     Hello, Probe, PublishRequest, PublishResponse, Report, Snapshot, Welcome, grains_server::Grains,
     publish_request::Message as Up, publish_response::Message as Down,
 };
+use granary_runtime::output::clipped;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep_until, timeout},
@@ -79,7 +80,7 @@ impl Link {
             match admission {
                 Admission::Admitted { id, name, newest, reports, signals } => {
                     debug!(node = %name, %origin, "connected");
-                    let agent_version = hello.version.chars().take(64).collect();
+                    let agent_version = clipped(&hello.version, 64);
                     return Ok(Self {
                         fleet,
                         id,

@@ -111,11 +111,10 @@ impl Stranger {
         let origin = Origin(address.ip().to_canonical().to_string());
         let identify = async {
             stream.set_nodelay(true).ok()?;
-            let stream = acceptor
-                .accept(stream)
-                .await
-                .inspect_err(|error| debug!(%address, "handshake failed: {error}"))
-                .ok()?;
+            let stream =
+                acceptor.accept(stream).await.inspect_err(|error| debug!(%address, "handshake failed: {error}"));
+            // Each future that it passes through would keep room for a copy.
+            let stream = Box::new(stream.ok()?);
             match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
                 Some(certificate) => Some((Peer::from_certificate(certificate)?, stream)),
                 None => {

@@ -83,7 +83,7 @@ impl Run<'_> {
                     Err(error) => Err(error),
                 }
             }
-            other => other,
+            other => Ok(other?.parsed()),
         }
     }
 
@@ -105,7 +105,7 @@ impl Run<'_> {
             // A pod would take a new image in place, but its init containers would not run again.
             _ if is_pod_outdated => {
                 let how = Apply::new(Expect::Uid(uid(live)), self.test);
-                self.api.recreate(at, object, uid(live), how).await?
+                self.api.recreate(at, object, uid(live), how).await?.parsed()
             }
             Ok(preview) if changes::between(live, &preview) == json!({}) => live.clone(),
             preview if self.test => preview?,

@@ -15,10 +15,8 @@ use super::{
     Action, State, Target, Task, order,
     report::{Outcome, Report},
 };
-use crate::api::{Address, Api, ApiError};
+use crate::api::{Address, Api, ApiError, CONCURRENCY};
 
-/// More calls at once only queue in the API server.
-const CONCURRENCY: usize = 16;
 /// Outlasts a burst of throttling or a change of leader in etcd, with someone waiting at the terminal.
 const RETRY_FOR: Duration = Duration::from_secs(10);
 

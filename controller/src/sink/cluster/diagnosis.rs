@@ -12,7 +12,7 @@ use kube::runtime::watcher::{self, Event};
 use serde_json::Value;
 use tracing::warn;
 
-use super::{Cluster, live::Listing};
+use super::{Cluster, cache::Listing};
 use crate::api;
 
 /// A workload's namespace and name.

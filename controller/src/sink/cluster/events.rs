@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use granary_render::{Kind, ObjectId, Owner};
+use granary_runtime::output::clipped;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -93,7 +94,7 @@ impl Cluster {
 
     /// The name follows from the content, so that a restarted controller finds what it has told before.
     async fn tell(&self, owner: &Owner, Notice { about, reason, message }: &Notice) -> Result<(), ApiError> {
-        let message: String = format!("{owner}: {message}").chars().take(MAX_MESSAGE_CHARS).collect();
+        let message = clipped(&format!("{owner}: {message}"), MAX_MESSAGE_CHARS);
         let digest = granary_runtime::digest(&[self.instance.as_bytes(), about.name.as_bytes(), message.as_bytes()]);
         let (name, namespace) = (format!("granary.{}", &digest[..20]), about.namespace.as_deref().unwrap_or("default"));
         let at = Address::new("v1", "events", Some(namespace), &name);

@@ -1,14 +1,23 @@
-//! What the cluster holds, as far as watches and the answers to our own calls tell.
+//! The part of a live object that Granary needs, kept small because there are thousands.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
-use granary_render::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION, ObjectId};
-use serde_json::{Value, json};
+use granary_render::{DIGEST_ANNOTATION, INSTANCE_LABEL, Kind, Manifest, OWNER_ANNOTATION};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::Rollout;
-use crate::api::drift;
+use crate::api::{
+    Sent,
+    drift::{self, Manager},
+};
 
-/// The part of a live object that Granary needs, kept small because there are thousands.
 #[derive(Clone, Debug)]
 pub struct Live {
     pub uid: String,
@@ -19,49 +28,85 @@ pub struct Live {
     pub terminating: bool,
     /// Whether kubectl has set fields that applying alone would leave in place.
     pub hand_edited: bool,
-    /// The object as JSON, without what changes by itself.
-    content: Box<str>,
-    /// Whether `content` is what the API server made of our own apply, so that applying again would gain nothing.
-    settled: bool,
+    /// The object as JSON, without what changes by itself. It is dropped once applying is known to gain nothing.
+    content: Option<Box<str>>,
+    content_hash: u64,
     pub rollout: Rollout,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    metadata: Metadata,
+    spec: Spec,
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    uid: String,
+    resource_version: String,
+    generation: Option<u64>,
+    deletion_timestamp: Option<IgnoredAny>,
+    labels: Value,
+    annotations: Value,
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Value,
+}
+
 impl Live {
-    pub fn of(kind: Kind, mut object: Value) -> Self {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let metadata = &object["metadata"];
-        let mut live = Self {
-            uid: text(&metadata["uid"]).unwrap_or_default(),
-            version: metadata["resourceVersion"].as_str().and_then(|version| version.parse().ok()).unwrap_or_default(),
-            instance: text(&metadata["labels"][INSTANCE_LABEL]),
-            owner: text(&metadata["annotations"][OWNER_ANNOTATION]),
-            digest: text(&metadata["annotations"][DIGEST_ANNOTATION]),
-            terminating: !metadata["deletionTimestamp"].is_null(),
-            hand_edited: drift::is_hand_edited(&object),
-            content: Box::default(),
-            settled: false,
-            rollout: Rollout::of(kind, &object),
+    pub fn of(kind: Kind, object: &Sent) -> Self {
+        let Outline { metadata, spec, status } = serde_json::from_str(object.json.get()).unwrap_or_default();
+        let content = match kind {
+            Kind::Node => {
+                json!({"labels": metadata.labels, "labellers": drift::labellers(&object.parsed())}).to_string()
+            }
+            _ => authored(&object.json, &metadata).unwrap_or_default(),
         };
-        if kind == Kind::Node {
-            object = json!({"labels": object["metadata"]["labels"], "labellers": drift::labellers(&object)});
-        } else {
-            drift::strip_bookkeeping(&mut object);
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        Self {
+            uid: metadata.uid,
+            version: metadata.resource_version.parse().unwrap_or_default(),
+            instance: text(&metadata.labels[INSTANCE_LABEL]),
+            owner: text(&metadata.annotations[OWNER_ANNOTATION]),
+            digest: text(&metadata.annotations[DIGEST_ANNOTATION]),
+            terminating: metadata.deletion_timestamp.is_some(),
+            hand_edited: metadata.managed_fields.iter().any(Manager::has_edited_by_hand),
+            content_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(&content),
+            content: Some(content.into()),
+            rollout: Rollout::of(kind, metadata.generation, &spec.replicas, &status),
         }
-        live.content = object.to_string().into();
-        live
     }
 
-    pub fn settled(self) -> Self {
-        Self { settled: true, ..self }
+    /// Notes that this is what the API server makes of the manifest with its digest.
+    pub fn settle(&mut self) {
+        self.content = None;
     }
 
+    pub fn settle_like(&mut self, earlier: &Self) {
+        if earlier.content.is_none() && earlier.same_content(self) {
+            self.settle();
+        }
+    }
+
+    fn content(&self) -> Value {
+        self.content.as_ref().and_then(|content| serde_json::from_str(content).ok()).unwrap_or_default()
+    }
+
+    /// A Node's labels.
     pub fn labels(&self) -> Value {
-        serde_json::from_str::<Value>(&self.content).unwrap_or_default()["labels"].take()
+        self.content()["labels"].take()
     }
 
     /// Whether a Node has these labels, and no others from this installation.
     pub fn has_labels_by(&self, instance: &str, labels: &Value) -> bool {
-        let node: Value = serde_json::from_str(&self.content).unwrap_or_default();
+        let node = self.content();
         let set_by_us = node["labellers"][drift::labeller(instance)].as_array().into_iter().flatten();
         let wanted = labels.as_object().into_iter().flatten();
         wanted.into_iter().all(|(key, value)| node["labels"][key] == *value)
@@ -70,86 +115,26 @@ impl Live {
 
     /// Whether there is nothing to apply.
     pub fn matches(&self, manifest: &Manifest) -> bool {
-        let holds_all = || match (serde_json::from_str(manifest.json.get()), serde_json::from_str(&self.content)) {
-            (Ok(mut wanted), Ok(live)) => {
+        let holds_all = || {
+            serde_json::from_str(manifest.json.get()).is_ok_and(|mut wanted| {
                 drift::strip_bookkeeping(&mut wanted);
-                drift::contains(&live, &wanted)
-            }
-            _ => false,
+                drift::contains(&self.content(), &wanted)
+            })
         };
-        self.digest.as_ref() == Some(&manifest.digest) && !self.hand_edited && (self.settled || holds_all())
+        self.digest.as_ref() == Some(&manifest.digest) && !self.hand_edited && (self.content.is_none() || holds_all())
     }
 
-    fn same_content(&self, other: &Self) -> bool {
-        (&self.uid, &self.content, self.hand_edited, self.terminating)
-            == (&other.uid, &other.content, other.hand_edited, other.terminating)
+    pub fn same_content(&self, other: &Self) -> bool {
+        (&self.uid, self.content_hash, self.hand_edited, self.terminating)
+            == (&other.uid, other.content_hash, other.hand_edited, other.terminating)
     }
 }
 
-/// How far the watch on a kind has come.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Listing {
-    Started,
-    Failing(String),
-    Complete,
-}
-
-/// What a sighting has changed.
-#[derive(Default)]
-pub struct Change {
-    pub content: bool,
-    pub rollout: bool,
-}
-
-#[derive(Default)]
-pub struct Cache {
-    pub objects: HashMap<ObjectId, Live>,
-    pub listings: HashMap<Kind, Listing>,
-    /// Workloads in the way of ours that had ready pods when last looked at. They are not watched.
-    pub serving_strangers: HashSet<ObjectId>,
-    /// Jobs that were deleted after they ended, perhaps before that reached their ledger.
-    pub finished_jobs: HashMap<ObjectId, Live>,
-}
-
-impl Cache {
-    /// Takes in a sighting unless a later one is known.
-    pub fn observe(&mut self, id: &ObjectId, mut live: Live) -> Change {
-        let known = self.objects.get(id);
-        if known.is_some_and(|known| known.version > live.version) {
-            return Change::default();
-        }
-        let unchanged = known.filter(|known| known.same_content(&live));
-        live.settled |= unchanged.is_some_and(|known| known.settled);
-        let change = Change {
-            content: unchanged.is_none(),
-            rollout: id.kind.is_workload()
-                && known.is_none_or(|known| (&known.rollout, &known.digest) != (&live.rollout, &live.digest)),
-        };
-        self.serving_strangers.remove(id);
-        self.finished_jobs.remove(id);
-        self.objects.insert(id.clone(), live);
-        change
-    }
-
-    pub fn rollout(&self, manifest: &Manifest) -> Option<&Rollout> {
-        let live = self.objects.get(&manifest.id).or_else(|| self.finished_jobs.get(&manifest.id))?;
-        (live.digest.as_ref() == Some(&manifest.digest)).then_some(&live.rollout)
-    }
-
-    pub fn observe_deletion(&mut self, id: &ObjectId, uid: &str) {
-        if self.objects.get(id).is_some_and(|known| known.uid == uid) {
-            self.finished_jobs.extend(self.objects.remove_entry(id).filter(|(_, job)| job.rollout.is_finished));
-        }
-    }
-
-    /// Swaps in a complete list of one kind.
-    pub fn replace(&mut self, kind: Kind, mut listed: HashMap<ObjectId, Live>) {
-        for (id, known) in self.objects.extract_if(|id, _| id.kind == kind) {
-            if let Some(live) = listed.get_mut(&id) {
-                live.settled = known.settled && known.same_content(live);
-            }
-        }
-        self.objects.extend(listed);
-        self.listings.insert(kind, Listing::Complete);
-    }
+/// What [`drift::strip_bookkeeping`] would leave of an object, without parsing that.
+fn authored(object: &RawValue, metadata: &Metadata) -> serde_json::Result<String> {
+    let marks = to_raw_value(&json!({"labels": metadata.labels, "annotations": metadata.annotations}))?;
+    let mut parts: BTreeMap<String, &RawValue> = serde_json::from_str(object.get())?;
+    parts.retain(|name, _| drift::is_authored(name));
+    parts.insert("metadata".into(), &marks);
+    serde_json::to_string(&parts)
 }

@@ -1,5 +1,6 @@
 //! Keeps the cluster equal to the ledgers, and touches nothing that Granary did not make.
 
+mod cache;
 mod diagnosis;
 mod events;
 mod live;
@@ -9,11 +10,12 @@ mod watch;
 
 use std::sync::Arc;
 
+use cache::{Cache, Listing};
 use diagnosis::Diagnoses;
 use events::Events;
 pub use events::Notice;
 use granary_render::{Kind, Manifest, ObjectId, Owner};
-use live::{Cache, Listing, Live};
+use live::Live;
 use parking_lot::Mutex;
 pub use rollout::Rollout;
 use serde_json::Value;
@@ -24,12 +26,9 @@ use super::{
     worklist::{Job, Worklist},
 };
 use crate::{
-    api::{Address, Api, ApiError, Apply, Expect, Propagation},
+    api::{Address, Api, ApiError, Apply, CONCURRENCY, Expect, Propagation},
     metrics::METRICS,
 };
-
-/// The API server's throughput stops growing at about this many calls at a time.
-const CONCURRENCY: usize = 16;
 
 /// Volumes and their classes are never deleted, so a node that renames them in a loop would fill etcd.
 const MAX_KEPT_PER_NODE: usize = 256;
@@ -174,6 +173,7 @@ impl Cluster {
                 return Err(Failure::Underway(format!("{id} is still being deleted")).into());
             }
             if live.matches(&want.manifest) {
+                self.cache.lock().settle(id, live);
                 return Ok(live.uid.clone());
             }
         }
@@ -195,9 +195,10 @@ impl Cluster {
             }
             _ => debug!(%owner, "applied {id}"),
         }
-        let applied = Live::of(id.kind, applied).settled();
+        let mut applied = Live::of(id.kind, &applied);
+        applied.settle();
         let uid = applied.uid.clone();
-        if self.cache.lock().observe(id, applied).rollout {
+        if self.cache.lock().observe_answer(id, applied).rollout {
             self.work.announce(id);
         }
         Ok(uid)
@@ -216,7 +217,7 @@ impl Cluster {
                 .map_err(|error| failure(id, &error))?;
             info!(%owner, "deleted {id}");
         }
-        self.cache.lock().observe_deletion(id, &live.uid);
+        self.cache.lock().observe_deletion(id, &live);
         Ok(())
     }
 
@@ -232,8 +233,8 @@ impl Cluster {
     }
 
     async fn look_up(&self, id: &ObjectId) -> Result<Option<Live>, Failure> {
-        let object = self.api.get(&Address::of(id)).await.map_err(|error| failure(id, &error))?;
-        let live = object.map(|object| Live::of(id.kind, object));
+        let object = self.api.get_as(&Address::of(id)).await.map_err(|error| failure(id, &error))?;
+        let live = object.map(|object| Live::of(id.kind, &object));
         let mut cache = self.cache.lock();
         cache.objects.remove(id);
         cache.serving_strangers.remove(id);

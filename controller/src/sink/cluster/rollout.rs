@@ -22,8 +22,7 @@ impl Rollout {
         self.ready > 0 && self.fault.is_none()
     }
 
-    pub fn of(kind: Kind, object: &Value) -> Self {
-        let status = &object["status"];
+    pub fn of(kind: Kind, generation: Option<u64>, replicas: &Value, status: &Value) -> Self {
         let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or_default();
         let condition = |name: &str, state: &str| {
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
@@ -32,7 +31,7 @@ impl Rollout {
         let fault =
             condition("ReplicaFailure", "True").or(condition("Failed", "True")).or(condition("Progressing", "False"));
         let fault = fault.map(|condition| condition["message"].as_str().unwrap_or("it has failed").to_owned());
-        let replicas = &object["spec"]["replicas"];
+
         let [wanted, ready, updated, existing] = match kind {
             Kind::Deployment | Kind::StatefulSet => {
                 [replicas, &status["readyReplicas"], &status["updatedReplicas"], &status["replicas"]]
@@ -57,7 +56,7 @@ impl Rollout {
             _ => return Self::default(),
         }
         .map(count);
-        let is_current = status["observedGeneration"].as_u64() >= object["metadata"]["generation"].as_u64();
+        let is_current = status["observedGeneration"].as_u64() >= generation;
         // A DaemonSet that wants no pods has found no node to run on.
         let is_placed = kind != Kind::DaemonSet || wanted > 0;
         let is_complete = is_current && is_placed && ready >= wanted && updated >= wanted && existing <= wanted;

@@ -4,20 +4,14 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt};
 use granary_render::{INSTANCE_LABEL, Kind, ObjectId};
-use k8s_openapi::api::core::v1::Node;
-use kube::{
-    api::DynamicObject,
-    core::PartialObjectMeta,
-    runtime::watcher::{self, Event},
-};
-use serde_json::json;
+use kube::runtime::watcher::{self, Event};
 use tracing::warn;
 
-use super::{
-    Cluster,
-    live::{Listing, Live},
+use super::{Cluster, Live, cache::Listing};
+use crate::{
+    api::{self, Sent},
+    sink::Urgency,
 };
-use crate::{api, sink::Urgency};
 
 impl Cluster {
     /// How far the watch on a kind has come, starting it if need be.
@@ -34,16 +28,10 @@ impl Cluster {
         let everything = watcher::Config::default();
         let mut events = match kind {
             // Granary uses these without having made them. A Node's status is large, and of no use here.
-            Kind::Node => api::watch(self.api.typed::<PartialObjectMeta<Node>>(), everything)
-                .map_ok(|event| {
-                    api::map_event(event, |node| DynamicObject {
-                        types: None,
-                        metadata: node.metadata,
-                        data: json!({}),
-                    })
-                })
+            Kind::Node => api::watch(self.api.all::<true>(kind), everything)
+                .map_ok(|event| api::map_event(event, Sent::from))
                 .boxed(),
-            Kind::Namespace | Kind::StorageClass => api::watch(self.api.all(kind), everything),
+            Kind::Namespace | Kind::StorageClass => api::watch(self.api.all::<false>(kind), everything),
             _ => api::watch(self.api.all(kind), everything.labels(&format!("{INSTANCE_LABEL}={}", self.instance))),
         };
         let mut listed = HashMap::new();
@@ -69,7 +57,7 @@ impl Cluster {
                 }
                 Ok(Event::Delete(object)) => {
                     let (id, live) = sighting(kind, object);
-                    self.cache.lock().observe_deletion(&id, &live.uid);
+                    self.cache.lock().observe_deletion(&id, &live);
                     self.work.recheck(&id, Urgency::Edit);
                     self.work.announce(&id);
                     self.announce_guests(&id);
@@ -91,9 +79,7 @@ impl Cluster {
     }
 }
 
-fn sighting(kind: Kind, object: DynamicObject) -> (ObjectId, Live) {
-    let DynamicObject { metadata, data: mut content, .. } = object;
-    let id = ObjectId { kind, namespace: metadata.namespace.clone(), name: metadata.name.clone().unwrap_or_default() };
-    content["metadata"] = serde_json::to_value(metadata).unwrap_or_default();
-    (id, Live::of(kind, content))
+fn sighting(kind: Kind, object: Sent) -> (ObjectId, Live) {
+    let live = Live::of(kind, &object);
+    (ObjectId { kind, namespace: object.metadata.namespace, name: object.metadata.name.unwrap_or_default() }, live)
 }

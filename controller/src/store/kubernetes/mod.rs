@@ -22,10 +22,7 @@ pub use shelf::{Shelf, Shelved};
 use tokio::task::block_in_place;
 
 use super::{Change, Key, Record, Store};
-use crate::api::{self, Address, Api, ApiError};
-
-/// The API server's throughput stops growing at about this many calls at a time.
-const CONCURRENCY: usize = 16;
+use crate::api::{self, Address, Api, ApiError, CONCURRENCY};
 
 pub struct Kubernetes {
     api: Api,
@@ -60,7 +57,7 @@ impl Kubernetes {
         let [api_version, kind, plural] = shelf.resource();
         let objects = self.api.all_in(&self.namespace, api_version, kind, plural);
         let events = api::watch(objects, watcher::Config::default().labels(&self.selector()));
-        events.map_ok(move |event| api::map_event(event, |object| shelf.read(&serde_json::to_value(object)?))).boxed()
+        events.map_ok(move |event| api::map_event(event, |object| shelf.read(&object.parsed()))).boxed()
     }
 
     /// Like [`Store::load`], but fetches only what differs from records that a watch has brought.
