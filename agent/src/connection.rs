@@ -26,16 +26,12 @@ use tracing::{info, warn};
 
 use crate::{
     identity::{Identity, IdentityFile},
+    pauses::Pauses,
     stream::Publisher,
 };
 
-/// Pauses between rounds: a restarted controller is found at once, an absent one is not hammered.
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// With jitter, about 30 s. Each attempt makes the controller probe the agent that holds the identity.
 const DUPLICATE_PAUSE: Duration = Duration::from_secs(20);
-/// A stream that ends sooner does not make the pauses start over.
-const STEADY: Duration = Duration::from_millis(500);
 /// Joins queue at the controller when a whole fleet starts.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// Timers do not follow the wall clock when it is set or the machine is suspended.
@@ -97,7 +93,7 @@ pub struct Connection {
 impl Connection {
     /// Goes round the controllers for ever.
     pub async fn maintain(mut self) -> Infallible {
-        let mut pauses = backoff(FIRST_PAUSE, LONGEST_PAUSE);
+        let mut pauses = Pauses::default();
         loop {
             let controllers = self.controllers.borrow().clone();
             self.attempt.send_if_modified(|attempt| {
@@ -112,8 +108,8 @@ impl Connection {
                         break failure;
                     }
                 };
-                if connected_at.is_some_and(|at| at.elapsed() >= STEADY) {
-                    pauses = backoff(FIRST_PAUSE, LONGEST_PAUSE);
+                if let Some(at) = connected_at {
+                    pauses.note_stream(at);
                 }
                 let (Failure::Retry(error) | Failure::Rejoin(error) | Failure::Duplicate(error)) = &failure;
                 self.note_failure(&address, error);
@@ -121,7 +117,7 @@ impl Connection {
                     sleep(backoff(DUPLICATE_PAUSE, DUPLICATE_PAUSE * 2).next().unwrap_or(DUPLICATE_PAUSE)).await;
                 }
             }
-            sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
+            pauses.wait().await;
         }
     }
 

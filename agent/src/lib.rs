@@ -19,6 +19,7 @@ mod connection;
 mod controllers;
 pub mod facts;
 mod identity;
+pub mod pauses;
 pub mod run;
 mod source;
 pub mod status;

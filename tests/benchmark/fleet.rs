@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use granary_agent::pauses::Pauses;
 use granary_agent::stream::{Link, Publisher, snapshot};
 use granary_proto::{JoinRequest, ServiceState, Snapshot, enrolment_client::EnrolmentClient};
 use granary_runtime::tls::{self, Credentials};
@@ -13,14 +14,13 @@ use granary_tests::Controller;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use crate::grains;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 const PATIENCE: Duration = Duration::from_secs(600);
-
-const STEADY: Duration = Duration::from_millis(500);
 
 struct Node {
     number: usize,
@@ -38,6 +38,11 @@ pub struct Fleet {
 impl Fleet {
     /// Enrols more nodes, and waits until their services are applied.
     pub fn grow(&mut self, controller: &Controller, numbers: Range<usize>) {
+        self.enrol(controller, numbers);
+        self.wait_until_applied();
+    }
+
+    pub fn enrol(&mut self, controller: &Controller, numbers: Range<usize>) {
         let create = ["token", "create", "--node", "cmp*", "--auto-accept", "--uses", &numbers.len().to_string()];
         let (token, address): (JoinToken, _) =
             (controller.cli(&create).success().parse().unwrap(), controller.address().to_string());
@@ -49,7 +54,7 @@ impl Fleet {
             let cut = Arc::new(Notify::new());
             self.nodes.push(Node { number, snapshots, link: publisher.link(), cut: cut.clone() });
             let agent = async move {
-                let mut pauses = reconnect_pauses();
+                let mut pauses = Pauses::default();
                 loop {
                     if let Ok(channel) = tls::connect(&address, token.pin, Some(&credentials)).await {
                         let opened_at = Instant::now();
@@ -57,17 +62,13 @@ impl Fleet {
                             _ = publisher.publish(channel) => {}
                             () = cut.notified() => {}
                         }
-                        // As in the agent, being turned away does not make the pauses start over.
-                        if opened_at.elapsed() >= STEADY {
-                            pauses = reconnect_pauses();
-                        }
+                        pauses.note_stream(opened_at);
                     }
-                    tokio::time::sleep(pauses.next().unwrap()).await;
+                    pauses.wait().await;
                 }
             };
             self.agents.spawn_on(agent, RUNTIME.handle());
         }
-        self.wait_until_applied();
     }
 
     pub fn edit(&self, number: usize, tag: &str) {
@@ -79,11 +80,13 @@ impl Fleet {
     }
 
     pub fn wait_until_applied(&self) {
+        self.wait_until(ServiceState::Applied);
+    }
+
+    pub fn wait_until(&self, state: ServiceState) {
         self.wait_for(|link, digest| {
             let report = link.report.as_ref().filter(|report| link.up_to_date && report.digest == digest);
-            report.is_some_and(|report| {
-                report.services.first().is_some_and(|service| service.state() == ServiceState::Applied)
-            })
+            report.is_some_and(|report| report.services.first().is_some_and(|service| service.state() == state))
         });
     }
 
@@ -105,11 +108,6 @@ impl Fleet {
         };
         RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, all).await }).unwrap();
     }
-}
-
-/// The same as the agent's.
-fn reconnect_pauses() -> impl Iterator<Item = Duration> {
-    granary_runtime::backoff(Duration::from_millis(25), Duration::from_secs(3))
 }
 
 fn grain(number: usize, tag: &str) -> Arc<Snapshot> {

@@ -29,9 +29,8 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn start(controller: &Controller) -> Self {
+    pub fn enrol(controller: &Controller) -> Self {
         let agent = Agent::with_grain(controller, NAME, &grains::text(0, grains::FIRST_TAG));
-        agent.wait_until_applied();
         Self { agent, edits: Cell::new(0) }
     }
 

@@ -106,7 +106,9 @@ impl<'a> Site<'a> {
         calls.add_nodes(sizes.fleet());
         let controller = Controller::start_on(&cluster, &["--store", &format!("{store:?}").to_lowercase()]);
         fleet.grow(&controller, 0..2);
-        Self { probe: Probe::start(&controller), fleet, controller, calls, cluster, store, sizes, salt }
+        let probe = Probe::enrol(&controller);
+        probe.agent.wait_until_applied();
+        Self { probe, fleet, controller, calls, cluster, store, sizes, salt }
     }
 
     /// The harness would fork this process first, whole fleet and all, and that would be timed too.
@@ -184,6 +186,7 @@ impl<'a> Site<'a> {
                 change_times(&site.controller.manifest_dir()),
             )
         };
+        self.probe.agent.wait_until_applied();
         let before = state(self);
         let seconds = timed(|| {
             self.controller.process.terminate();
