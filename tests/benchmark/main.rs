@@ -4,11 +4,13 @@
 
 #![expect(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod arrivals;
 mod calls;
 mod figures;
 mod fill;
 mod fleet;
 mod grains;
+mod growth;
 mod probe;
 mod process;
 mod render;
@@ -43,6 +45,7 @@ enum Part {
     Fill,
     Sqlite,
     Kubernetes,
+    Growth,
     Churn,
 }
 
@@ -50,6 +53,8 @@ struct Sizes {
     /// The last is the whole fleet.
     fleets: &'static [usize],
     fill: usize,
+    /// In a control pillar. The other inputs of `growth` keep in step.
+    services: &'static [usize],
     edits: usize,
     salt_edits: usize,
     repeats: usize,
@@ -61,6 +66,7 @@ impl Sizes {
     const FULL: Self = Self {
         fleets: &[1000, 5000],
         fill: 500,
+        services: &[100, 1000],
         edits: 200,
         salt_edits: 10,
         repeats: 5,
@@ -70,6 +76,7 @@ impl Sizes {
     const SMOKE: Self = Self {
         fleets: &[20],
         fill: 20,
+        services: &[10],
         edits: 3,
         salt_edits: 1,
         repeats: 1,
@@ -108,6 +115,9 @@ fn main() {
         .filter(|(part, _)| wants(*part))
     {
         site::run(&mut table, &sizes, store, salt.as_ref());
+    }
+    if wants(Part::Growth) {
+        growth::run(&mut table, &sizes);
     }
     if wants(Part::Churn) {
         site::churn(&mut table, &sizes);

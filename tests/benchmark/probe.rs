@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::mem::MaybeUninit;
+
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use granary_tests::{Agent, Cluster, Controller, Kind};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
 use kube::api::{ListParams, WatchParams};
-use rustix::fs::inotify;
 
+use crate::arrivals::Arrivals;
 use crate::calls::Calls;
 use crate::figures::{Samples, timed};
 use crate::fleet::RUNTIME;
 use crate::grains;
 
 pub const NAME: &str = "probe";
-const FILE: &str = "probe-Deployment.yml";
+const FILE: &str = "default/probe-Deployment.yml";
 /// So that each edit finds the last one's work done.
 const PAUSE: Duration = Duration::from_millis(25);
 
@@ -47,22 +47,13 @@ impl Probe {
     }
 
     pub fn to_file(&self, controller: &Controller, count: usize) -> Samples {
-        let (folder, events) =
-            (controller.manifest_dir().join("default"), inotify::init(inotify::CreateFlags::CLOEXEC).unwrap());
-        inotify::add_watch(&events, &folder, inotify::WatchFlags::MOVED_TO).unwrap();
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut events = inotify::Reader::new(events, &mut buffer);
-        let mut wait = |tag: &str| {
-            while events.next().unwrap().file_name().is_none_or(|name| name.to_bytes() != FILE.as_bytes())
-                || !fs::read_to_string(folder.join(FILE)).unwrap().contains(tag)
-            {}
-        };
-        (0..count).map(|_| self.edit(&mut wait)).collect()
+        let arrivals = Arrivals::of(&controller.manifest_dir().join(FILE));
+        (0..count).map(|_| self.edit(|tag| arrivals.wait_for(tag))).collect()
     }
 
     /// Edits for as long as `goes_on` says, given how many there have been.
     pub fn to_api(&self, controller: &Controller, calls: &Calls, goes_on: impl Fn(usize) -> bool) -> Samples {
-        let name = controller.manifest(&format!("default/{FILE}"))["metadata"]["name"].take();
+        let name = controller.manifest(FILE)["metadata"]["name"].take();
         let only_ours = format!("metadata.name={}", name.as_str().unwrap());
         let workloads = Api::<Deployment>::namespaced(calls.0.clone(), "default");
         let listed = RUNTIME.block_on(workloads.list(&ListParams::default().fields(&only_ours))).unwrap();
@@ -78,7 +69,7 @@ impl Probe {
 
     /// The same change as an edit's, to a copy of the same object, in one call.
     pub fn bare_calls(controller: &Controller, cluster: &Cluster, calls: &Calls, count: usize) -> Samples {
-        let mut object = controller.manifest(&format!("default/{FILE}"));
+        let mut object = controller.manifest(FILE);
         object["metadata"] = serde_json::json!({"name": "bare", "namespace": "default"});
         calls.apply(&[object.clone()]);
         let call = |round: usize| {

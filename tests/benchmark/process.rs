@@ -1,6 +1,14 @@
-//! What a process costs, from /proc.
+//! Running a command for its time, and what a process costs, from /proc.
 
 use std::fs;
+use std::process::Command;
+
+/// The harness would fork this process first, whole fleet and all, and that would be timed too.
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
 
 fn field(file: &str, name: &str) -> f64 {
     let text = fs::read_to_string(file).unwrap();

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use granary_tests::{Run, Scratch, binary, files_under, parse_yaml};
+use granary_tests::{Scratch, binary, files_under, parse_yaml};
 
 use crate::Sizes;
 use crate::figures::{Goal, Peer, Samples, Table, timed};
+use crate::process::output_of;
 use crate::salt::Salt;
 
 /// What both sides must agree on.
@@ -23,7 +24,7 @@ pub fn run(table: &mut Table, sizes: &Sizes, count: usize, grains: &Path, salt: 
     let render = |round: usize| {
         let mut render = binary("granary");
         render.args(["render", "--grains"]).arg(grains).arg("--manifest-dir").arg(dir.join(&round.to_string()));
-        timed(|| drop(render.run().success()))
+        timed(|| drop(output_of(&mut render)))
     };
     let times = Samples::from_iter((0..sizes.repeats).map(render));
     let files = files_under(&dir.join("0"));

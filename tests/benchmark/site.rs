@@ -111,11 +111,8 @@ impl<'a> Site<'a> {
         Self { probe, fleet, controller, calls, cluster, store, sizes, salt }
     }
 
-    /// The harness would fork this process first, whole fleet and all, and that would be timed too.
-    fn cli(&self, args: &[&str]) -> Vec<u8> {
-        let output = binary("granary").args(args).arg("--state-dir").arg(self.controller.state_dir()).output().unwrap();
-        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
-        output.stdout
+    fn cli(&self, args: &[&str]) -> String {
+        process::output_of(binary("granary").args(args).arg("--state-dir").arg(self.controller.state_dir()))
     }
 
     fn row(&self, work: &str) -> String {
@@ -147,7 +144,7 @@ impl<'a> Site<'a> {
         ];
         for (name, query, goal) in queries {
             let get = || self.cli(&[&["mine", "get", "-o", "json"], query].concat());
-            let mut answer: Value = serde_json::from_slice(&get()).unwrap();
+            let mut answer: Value = serde_json::from_str(&get()).unwrap();
             answer.as_object_mut().unwrap().remove(probe::NAME);
             if let Some(theirs) = self.salt.map(|salt| salt.answer(&format!("mine-{name}.json"))) {
                 let without_id = |answer: &Value| {

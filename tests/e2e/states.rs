@@ -133,6 +133,7 @@ fresh: kubernetes.namespace_present
 last: {kubernetes.configmap_present: [require: [kubernetes: middle]]}
 middle: kubernetes.configmap_present
 invalid: {kubernetes.service_present: [namespace: fresh, spec: {ports: [70000]}, require_in: [middle]]}
+misspelt: {kubernetes.service_present: [spec: {ports: [80], selektor: {app: web}}]}
 lost: {kubernetes.configmap_present: [namespace: nowhere]}
 rack: {kubernetes.node_label_present: [node: missing, value: a]}
 free: kubernetes.configmap_present
@@ -142,6 +143,7 @@ free: kubernetes.configmap_present
         assert_failed(&results["invalid"], "70000");
         assert_failed(&results["middle"], "One or more requisite failed: invalid");
         assert_failed(&results["last"], "One or more requisite failed: middle");
+        assert_failed(&results["misspelt"], "selektor");
         assert_failed(&results["lost"], "nowhere");
         assert_failed(&results["rack"], "there is no Node missing");
         assert_eq!(changed(&results), ["fresh", "free"]);
