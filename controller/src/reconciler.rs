@@ -10,7 +10,7 @@ use tokio::{
 };
 use tracing::error;
 
-use crate::{fleet::SharedFleet, metrics::METRICS, sink::Urgency, store::Store};
+use crate::{fleet::SharedFleet, metrics::METRICS, store::Store};
 
 /// How long a record that could not be saved waits. Other records are not held up meanwhile.
 const SAVE_RETRY: Duration = Duration::from_secs(1);
@@ -34,8 +34,8 @@ pub async fn run(fleet: SharedFleet, store: &dyn Store, mut news: mpsc::Unbounde
                 fleet.lock().retry_unsavable();
             }
         }
-        let mut fleet = fleet.lock();
-        owners.into_iter().for_each(|owner| fleet.replan(owner, Urgency::Bulk));
+        let (mut fleet, now) = (fleet.lock(), Timestamp::now());
+        owners.into_iter().for_each(|owner| fleet.note_progress(owner, now));
     }
 }
 

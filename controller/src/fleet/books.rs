@@ -6,7 +6,7 @@ use std::{
 };
 
 use granary_render::{Manifest, Owner, Rendering};
-use jiff::Timestamp;
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::{Fleet, surroundings::View};
 use crate::{
@@ -18,6 +18,9 @@ use crate::{
 
 /// Enough to share one disk flush among many owners, and few enough that an edit waits only milliseconds.
 const OWNERS_PER_ROUND: usize = 64;
+/// A plan takes in all of an owner's accounts. Past this many, one for each object that is done would fill a core.
+const CROWDED: usize = 64;
+const CROWDED_REVIEW_MILLIS: i64 = 200;
 
 #[derive(Default)]
 pub struct Book {
@@ -110,6 +113,17 @@ impl Fleet {
         self.control_problem = loaded.map(|declared| book.declared = Some(declared)).err();
         self.index_directories();
         self.replan(Owner::Control, Urgency::Bulk);
+    }
+
+    /// Has the reconciler look at an owner that the sinks have made progress for.
+    pub fn note_progress(&mut self, owner: Owner, now: Timestamp) {
+        let accounts = self.books.get(&owner).map_or(0, |book| book.ledger.len());
+        let beat =
+            TimestampRound::new().smallest(Unit::Millisecond).increment(CROWDED_REVIEW_MILLIS).mode(RoundMode::Ceil);
+        match now.round(beat) {
+            Ok(next_beat) if accounts > CROWDED => drop(self.reviews.insert((next_beat, owner))),
+            _ => self.replan(owner, Urgency::Bulk),
+        }
     }
 
     /// When time alone next gives the reconciler something to do.
