@@ -66,10 +66,19 @@ impl Process {
     /// Makes its allocations fail, which ends it, once it has grown by `bytes`.
     pub fn cap_memory_growth(&self, bytes: u64) {
         // Relative, because what it starts with depends on the number of cores.
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let size = status.lines().find_map(|line| line.strip_prefix("VmData:")?.strip_suffix("kB")).unwrap();
-        let cap = Some(size.trim().parse::<u64>().unwrap() * 1024 + bytes);
+        let cap = Some(self.memory("VmData:") + bytes);
         prlimit(Some(Pid::from_child(&self.child)), Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
+    }
+
+    /// The most memory that it has had in use, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")).unwrap();
+        size.trim().parse::<u64>().unwrap() * 1024
     }
 
     /// Its process id.

@@ -2,8 +2,6 @@
 
 use std::fs::File;
 
-use granary_tests::Process;
-
 use super::*;
 
 const MIB: usize = 1 << 20;
@@ -30,17 +28,13 @@ fn past_the_limits() -> Vec<(String, &'static str)> {
     values.map(|(value, words)| (format!("kubernetes: {{}}\nbulk: {value}\n"), words)).into()
 }
 
-/// glibc gives each thread a heap, whose address space counts against the cap even after it is freed.
-fn use_one_heap(process: &mut Process) {
-    process.set_variable("MALLOC_ARENA_MAX", "1");
-    process.restart();
-}
-
 #[test]
 fn the_agent_refuses_a_grain_past_the_limits_under_a_memory_cap() {
     let controller = Controller::start(&PRUNE_AT_ONCE);
     let mut agent = web01(&controller);
-    use_one_heap(&mut agent.process);
+    // glibc gives each thread a heap, whose address space counts against the cap even after it is freed.
+    agent.process.set_variable("MALLOC_ARENA_MAX", "1");
+    agent.process.restart();
     agent.wait_until_applied();
     agent.process.cap_memory_growth(MEMORY_CAP);
 
@@ -60,12 +54,11 @@ fn the_agent_refuses_a_grain_past_the_limits_under_a_memory_cap() {
 
 #[test]
 fn the_controller_refuses_a_grain_past_the_limits_under_a_memory_cap() {
-    let mut controller = Controller::start(&PRUNE_AT_ONCE);
+    let controller = Controller::start(&PRUNE_AT_ONCE);
     let mut agent = web01(&controller);
-    use_one_heap(&mut controller.process);
-    agent.edit("--quiet", "--verbose");
-    agent.wait_until_applied();
     controller.process.cap_memory_growth(MEMORY_CAP);
+    // Its allocator reserves address space far ahead, so the cap alone would be loose.
+    let peak_before = controller.process.peak_memory();
 
     for (grain, words) in past_the_limits() {
         let report = agent.publish_unchecked(&controller, "{}", &grain).unwrap();
@@ -75,6 +68,8 @@ fn the_controller_refuses_a_grain_past_the_limits_under_a_memory_cap() {
     }
     let refusal = agent.publish_unchecked(&controller, "{}", &"x".repeat(100 * MIB)).unwrap_err();
     assert_mentions(&refusal, "too large");
+    let growth = controller.process.peak_memory() - peak_before;
+    assert!(growth < MEMORY_CAP * 3 / 2, "it grew by {} MiB", growth >> 20);
     assert_eq!(written_tag(&controller), "v1");
 
     agent.write(&web_grain("v2"));
