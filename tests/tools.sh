@@ -16,7 +16,7 @@ conda_package() {
 # require_tools PROGRAM...: puts each on PATH, from KUBEBUILDER_ASSETS, PATH itself or .tools/, in
 # that order. Installs the missing ones into .tools/.
 require_tools() {
-  export PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$tools_dir/bin
+  export PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$tools_dir/conda/bin
 
   local program missing=() packages=() action=create
   for program in "$@"; do
@@ -32,9 +32,9 @@ require_tools() {
   fi
 
   mapfile -t packages < <(for program in "${missing[@]}"; do conda_package "$program"; done | sort -u)
-  [[ -d $tools_dir/conda-meta ]] && action=install
+  [[ -d $tools_dir/conda/conda-meta ]] && action=install
   echo "Installing ${packages[*]} from conda-forge into $tools_dir" >&2
-  micromamba "$action" --yes --quiet --prefix "$tools_dir" \
+  micromamba "$action" --yes --quiet --prefix "$tools_dir/conda" \
     --override-channels --channel conda-forge "${packages[@]}" >&2
 }
 
