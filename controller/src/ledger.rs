@@ -57,6 +57,11 @@ impl Account {
     pub fn current(&self) -> impl Iterator<Item = &Entry> + Clone {
         self.entries.iter().filter(|entry| entry.stage == Stage::Current)
     }
+
+    /// Its current workload, if that goes to the cluster.
+    pub fn workload(&self) -> Option<&Entry> {
+        self.current().find(|entry| entry.manifest.apply && entry.manifest.id.kind.is_workload())
+    }
 }
 
 /// One object and its file.

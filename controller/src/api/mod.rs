@@ -241,7 +241,7 @@ impl Api {
             tokio::time::sleep(REST).await;
         }
         let text = answer?;
-        serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer is not JSON".into()))
+        serde_json::from_str(&text).map_err(|_| ApiError::Unavailable("its answer cannot be read".into()))
     }
 }
 

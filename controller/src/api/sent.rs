@@ -11,6 +11,8 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, value::RawValue};
 
 /// With `ONLY_METADATA`, a watch asks for no more than that.
+///
+/// In a watch event it can be read only after `type`, which is where the API server puts it.
 #[derive(Clone, Debug)]
 pub struct Sent<const ONLY_METADATA: bool = false> {
     /// Only the name, the namespace and the version.

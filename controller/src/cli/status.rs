@@ -32,7 +32,7 @@ impl Status {
             "services": BTreeMap::from_iter(&status.services),
             "held_removals": status.held_removals,
             "paused_nodes": status.paused_nodes,
-            "control": {"problems": control.problems, "services": services},
+            "control": {"problems": control.problems, "warnings": control.warnings, "services": services},
         });
         self.output.print(&data, || {
             let summary = super::nodes::fields(&[

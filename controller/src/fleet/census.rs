@@ -52,7 +52,6 @@ impl SharedFleet {
         }
         let fleet = self.lock();
         census.count(&fleet, &Owner::Control, &fleet.control_report());
-
         census.input_faults = [("pillar", &fleet.control_problem), ("policy", &fleet.policy_problem)]
             .map(|(input, problem)| (input, problem.is_some().into()))
             .into();

@@ -65,7 +65,7 @@ impl Fleet {
 
     fn rollout_of(&self, owner: &Owner, account: &Account) -> Option<Rollout> {
         let cluster = self.sinks.cluster.as_ref()?;
-        let workload = account.current().find(|entry| entry.manifest.apply && entry.manifest.id.kind.is_workload())?;
+        let workload = account.workload()?;
         let Some(live) = cluster.rollout(&workload.manifest) else {
             return Some(Rollout { complete: workload.has_run, ..Rollout::default() });
         };

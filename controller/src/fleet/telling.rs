@@ -4,7 +4,11 @@ use granary_proto::{Report, ServiceState};
 use granary_render::{Kind, ObjectId, Owner};
 
 use super::Fleet;
-use crate::{ledger::Account, sink::Notice, store::Key};
+use crate::{
+    ledger::{Account, Entry},
+    sink::Notice,
+    store::Key,
+};
 
 impl Fleet {
     pub(super) fn tell(&self, owner: &Owner) {
@@ -45,18 +49,18 @@ impl Fleet {
         let of_owner = |problem: &String| Notice { about: home(), reason: "Refused", message: problem.clone() };
         let mut notices = Vec::from_iter(report.problems.iter().map(of_owner));
         for service in &report.services {
-            let refusal = (service.state() == ServiceState::Refused).then(|| ("Refused", service.reasons.join("; ")));
-            let failure = service.rollout.iter().map(|rollout| ("Failed", rollout.problem.clone()));
-            for (reason, message) in refusal.into_iter().chain(failure).filter(|(_, message)| !message.is_empty()) {
-                let account = self.books.get(owner).and_then(|book| book.ledger.get(&service.key));
-                let current = account.into_iter().flat_map(Account::current);
-                // Failed pods prove that their workload exists, however far the sinks have come.
-                let about = current.filter(|entry| match reason {
-                    "Failed" => entry.manifest.apply && entry.manifest.id.kind.is_workload(),
-                    _ => self.sinks.is_done(entry),
-                });
-                let about = about.last().map_or_else(home, |entry| entry.manifest.id.clone());
+            let account = self.books.get(owner).and_then(|book| book.ledger.get(&service.key));
+            let mut add = |reason, about: Option<&Entry>, message: &str| {
+                let about = about.map_or_else(home, |entry| entry.manifest.id.clone());
                 notices.push(Notice { about, reason, message: format!("{}: {message}", service.key) });
+            };
+            if service.state() == ServiceState::Refused {
+                let in_place = account.into_iter().flat_map(Account::current).filter(|entry| self.sinks.is_done(entry));
+                add("Refused", in_place.last(), &service.reasons.join("; "));
+            }
+            if let Some(rollout) = service.rollout.as_ref().filter(|rollout| !rollout.problem.is_empty()) {
+                // Its workload exists, however far the sinks have come with the rest.
+                add("Failed", account.and_then(Account::workload), &rollout.problem);
             }
         }
         notices

@@ -11,6 +11,7 @@ const WIDTH: usize = 116;
 /// Every fault and warning, one on a line.
 pub fn complaints(rendering: &Rendering) -> String {
     let mut out: String = rendering.faults.iter().map(|fault| format!("incomplete: {fault}\n")).collect();
+    out.extend(rendering.warnings.iter().map(|warning| format!("warning: {warning}\n")));
     for unit in &rendering.units {
         writeln!(out, "== {} ({})", unit.key, unit.service).unwrap();
         out.extend(unit.warnings.iter().map(|warning| format!("warning: {warning}\n")));

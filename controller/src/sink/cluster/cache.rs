@@ -29,7 +29,7 @@ pub struct Cache {
     pub serving_strangers: HashSet<ObjectId>,
     /// Jobs that were deleted after they ended, perhaps before that reached their ledger.
     pub finished_jobs: HashMap<ObjectId, Live>,
-    /// The version of each kind's latest deletion.
+    /// The version of the latest deletion that each kind's watch has shown.
     last_deletions: HashMap<Kind, u64>,
 }
 
@@ -74,7 +74,11 @@ impl Cache {
     pub fn observe_deletion(&mut self, id: &ObjectId, gone: &Live) {
         let latest = self.last_deletions.entry(id.kind).or_default();
         *latest = gone.version.max(*latest);
-        if self.objects.get(id).is_some_and(|known| known.uid == gone.uid) {
+        self.remove(id, &gone.uid);
+    }
+
+    pub fn remove(&mut self, id: &ObjectId, uid: &str) {
+        if self.objects.get(id).is_some_and(|known| known.uid == uid) {
             self.finished_jobs.extend(self.objects.remove_entry(id).filter(|(_, job)| job.rollout.is_finished));
         }
     }
@@ -100,7 +104,7 @@ mod tests {
         let id = ObjectId { kind: Kind::Service, namespace: None, name: "web".into() };
         let at = |version: u64| {
             let json = format!(r#"{{"metadata": {{"uid": "u", "resourceVersion": "{version}"}}}}"#);
-            Live::of(id.kind, &serde_json::from_str(&json).unwrap())
+            Live::of(id.kind, &serde_json::from_str(&json).unwrap()).unwrap()
         };
         let mut cache = Cache::default();
         cache.observe(&id, at(5));

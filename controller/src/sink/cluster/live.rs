@@ -13,9 +13,12 @@ use serde_json::{
 };
 
 use super::Rollout;
-use crate::api::{
-    Sent,
-    drift::{self, Manager},
+use crate::{
+    api::{
+        Sent,
+        drift::{self, Manager},
+    },
+    sink::Failure,
 };
 
 #[derive(Clone, Debug)]
@@ -61,16 +64,18 @@ struct Spec {
 }
 
 impl Live {
-    pub fn of(kind: Kind, object: &Sent) -> Self {
-        let Outline { metadata, spec, status } = serde_json::from_str(object.json.get()).unwrap_or_default();
+    pub fn of(kind: Kind, object: &Sent) -> Result<Self, Failure> {
+        // serde's own message could quote a Secret.
+        let unreadable = |_| Failure::Outage(format!("the API server sent a {kind} that cannot be read"));
+        let Outline { metadata, spec, status } = serde_json::from_str(object.json.get()).map_err(unreadable)?;
         let content = match kind {
             Kind::Node => {
                 json!({"labels": metadata.labels, "labellers": drift::labellers(&object.parsed())}).to_string()
             }
-            _ => authored(&object.json, &metadata).unwrap_or_default(),
+            _ => authored(&object.json, &metadata).map_err(unreadable)?,
         };
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        Self {
+        Ok(Self {
             uid: metadata.uid,
             version: metadata.resource_version.parse().unwrap_or_default(),
             instance: text(&metadata.labels[INSTANCE_LABEL]),
@@ -81,7 +86,7 @@ impl Live {
             content_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(&content),
             content: Some(content.into()),
             rollout: Rollout::of(kind, metadata.generation, &spec.replicas, &status),
-        }
+        })
     }
 
     /// Notes that this is what the API server makes of the manifest with its digest.

@@ -195,7 +195,7 @@ impl Cluster {
             }
             _ => debug!(%owner, "applied {id}"),
         }
-        let mut applied = Live::of(id.kind, &applied);
+        let mut applied = Live::of(id.kind, &applied)?;
         applied.settle();
         let uid = applied.uid.clone();
         if self.cache.lock().observe_answer(id, applied).rollout {
@@ -217,7 +217,7 @@ impl Cluster {
                 .map_err(|error| failure(id, &error))?;
             info!(%owner, "deleted {id}");
         }
-        self.cache.lock().observe_deletion(id, &live);
+        self.cache.lock().remove(id, &live.uid);
         Ok(())
     }
 
@@ -234,7 +234,7 @@ impl Cluster {
 
     async fn look_up(&self, id: &ObjectId) -> Result<Option<Live>, Failure> {
         let object = self.api.get_as(&Address::of(id)).await.map_err(|error| failure(id, &error))?;
-        let live = object.map(|object| Live::of(id.kind, &object));
+        let live = object.map(|object| Live::of(id.kind, &object)).transpose()?;
         let mut cache = self.cache.lock();
         cache.objects.remove(id);
         cache.serving_strangers.remove(id);

@@ -20,7 +20,8 @@ impl Cluster {
         let labels = if want.present { object_of(want)?["metadata"]["labels"].take() } else { json!({}) };
         if !live.has_labels_by(&self.instance, &labels) {
             let node = self.api.apply_labels(&id.name, &live.uid, &self.instance, &labels).await;
-            self.cache.lock().observe(id, Live::of(Kind::Node, &node.map_err(|error| failure(id, &error))?));
+            let node = Live::of(Kind::Node, &node.map_err(|error| failure(id, &error))?)?;
+            self.cache.lock().observe(id, node);
         }
         Ok(())
     }

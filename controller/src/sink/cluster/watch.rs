@@ -38,14 +38,14 @@ impl Cluster {
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.extend([sighting(kind, object)]),
+                Ok(Event::InitApply(object)) => listed.extend(sighting(kind, object)),
                 Ok(Event::InitDone) => {
                     self.cache.lock().replace(kind, std::mem::take(&mut listed));
                     self.work.recheck_where(|id| id.kind == kind);
                     self.work.announce_where(|id| id.kind == kind || (kind == Kind::Node && id.kind.is_workload()));
                 }
                 Ok(Event::Apply(object)) => {
-                    let (id, live) = sighting(kind, object);
+                    let Some((id, live)) = sighting(kind, object) else { continue };
                     let change = self.cache.lock().observe(&id, live);
                     if change.content {
                         self.announce_guests(&id);
@@ -56,7 +56,7 @@ impl Cluster {
                     }
                 }
                 Ok(Event::Delete(object)) => {
-                    let (id, live) = sighting(kind, object);
+                    let Some((id, live)) = sighting(kind, object) else { continue };
                     self.cache.lock().observe_deletion(&id, &live);
                     self.work.recheck(&id, Urgency::Edit);
                     self.work.announce(&id);
@@ -79,7 +79,7 @@ impl Cluster {
     }
 }
 
-fn sighting(kind: Kind, object: Sent) -> (ObjectId, Live) {
-    let live = Live::of(kind, &object);
-    (ObjectId { kind, namespace: object.metadata.namespace, name: object.metadata.name.unwrap_or_default() }, live)
+fn sighting(kind: Kind, object: Sent) -> Option<(ObjectId, Live)> {
+    let live = Live::of(kind, &object).inspect_err(|failure| warn!("{}", failure.reason())).ok()?;
+    Some((ObjectId { kind, namespace: object.metadata.namespace, name: object.metadata.name? }, live))
 }
