@@ -33,7 +33,7 @@ pub fn run(table: &mut Table, sizes: &Sizes) {
 
     let work = format!("{} nodes into a fresh cluster", sizes.fill);
     for (work, ours) in
-        [(work.as_str(), resumed), ("the same, with the controller's start and all handshakes", started)]
+        [(work.as_str(), resumed), ("the same nodes from a saved store, with start and handshakes", started)]
     {
         table.times(work, &ours, Peer("kubectl", Some(kubectl.median()), Goal::Better(2.0)));
         table.times(work, &ours, Peer("16 bare calls at a time", Some(bare.median()), Goal::Within(1.25)));
@@ -56,7 +56,7 @@ impl Fresh {
         Self { nodes, calls, cluster }
     }
 
-    /// A controller whose fleet has published and is paused: nothing is planned, saved as a ledger or written yet.
+    /// A controller whose fleet has published and is paused: its grains are rendered, but no ledger is saved or file written.
     fn paused_site(&self) -> (Controller, Fleet) {
         let (controller, mut fleet) = (Controller::start_on(&self.cluster, &[]), Fleet::default());
         controller.cli(&["pause"]).success();

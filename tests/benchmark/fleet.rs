@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use granary_agent::pauses::Pauses;
@@ -16,11 +15,9 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use crate::grains;
+use crate::{PATIENCE, grains};
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
-
-const PATIENCE: Duration = Duration::from_secs(600);
 
 struct Node {
     number: usize,

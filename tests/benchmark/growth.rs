@@ -4,15 +4,13 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use granary_tests::{
-    Agent, Cluster, Controller, Kind, Scratch, binary, eventually, files_under, parse_yaml, replace_file,
-};
+use granary_tests::{Agent, Cluster, Controller, Kind, Scratch, binary, files_under, parse_yaml, replace_file, within};
 use serde_json::{Map, Value, json};
 
-use crate::Sizes;
 use crate::arrivals::Arrivals;
 use crate::figures::{Samples, Table, progress, time, timed};
 use crate::process::output_of;
+use crate::{PATIENCE, Sizes};
 
 /// So that each edit finds the last one's work done.
 const PAUSE: Duration = Duration::from_millis(300);
@@ -52,7 +50,7 @@ fn control_pillar(table: &mut Table, sizes: &Sizes, count: usize) {
     let (cluster, mut started) = (Cluster::start(), None);
     let seconds = timed(|| {
         let controller = started.insert(Controller::start_on(&cluster, &["--pillar", path.to_str().unwrap()]));
-        eventually("all are applied", || {
+        within(PATIENCE, "all are applied", || {
             controller.cli(&["status", "-o", "json"]).json()["services"]["applied"] == count
         });
     });

@@ -26,6 +26,9 @@ use granary_tests::Scratch;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use site::Store;
 
+/// Only what is stuck takes this long.
+const PATIENCE: Duration = Duration::from_secs(600);
+
 #[derive(Parser)]
 struct Options {
     /// The parts to run [default: all but churn]

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fs;
-
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use crate::arrivals::Arrivals;
 use crate::calls::Calls;
 use crate::figures::{Samples, timed};
 use crate::fleet::RUNTIME;
-use crate::grains;
+use crate::{PATIENCE, grains};
 
 pub const NAME: &str = "probe";
 const FILE: &str = "default/probe-Deployment.yml";
@@ -60,9 +59,10 @@ impl Probe {
         let (params, version) = (WatchParams::default().fields(&only_ours), listed.metadata.resource_version.unwrap());
         let mut events = Box::pin(RUNTIME.block_on(workloads.watch(&params, &version)).unwrap());
         let mut wait = |tag: &str| {
-            while !serde_json::to_string(&RUNTIME.block_on(events.try_next()).unwrap().unwrap()).unwrap().contains(tag)
-            {
-            }
+            let arrival = async {
+                while !serde_json::to_string(&events.try_next().await.unwrap().unwrap()).unwrap().contains(tag) {}
+            };
+            RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, arrival).await }).unwrap();
         };
         (0..).take_while(|done| goes_on(*done)).map(|_| self.edit(&mut wait)).collect()
     }
