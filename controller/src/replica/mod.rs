@@ -55,6 +55,8 @@ pub enum Role {
         /// Where the leader is, if there is one.
         leader: Option<String>,
         is_in_sync: bool,
+        /// Whether it has won the Lease, and leads once it has read the store.
+        is_elected: bool,
     },
     Leader {
         fleet: SharedFleet,
@@ -79,7 +81,8 @@ pub struct Replica<'a> {
 impl<'a> Replica<'a> {
     /// Answers probes from now on, however long the store takes to open.
     pub fn new(config: &'a Config) -> anyhow::Result<Self> {
-        let (role, mut tasks) = (watch::Sender::new(Role::Standby { leader: None, is_in_sync: false }), JoinSet::new());
+        let (role, mut tasks) =
+            (watch::Sender::new(Role::Standby { leader: None, is_in_sync: false, is_elected: false }), JoinSet::new());
         if let Some(address) = config.metrics_listen {
             tasks.spawn(probes::serve(rpc::bind(address)?, role.subscribe()));
         }
@@ -129,13 +132,16 @@ impl<'a> Replica<'a> {
         };
         tokio::select! {
             fault = standby.mirror(&store, born_at, in_sync) => return fault,
-            () = lease.win(follow) => follow(None),
+            () = lease.win(follow) => {}
             Some(ended) = self.tasks.join_next() => return ended?,
         }
 
+        let is_in_sync = matches!(*role.borrow(), Role::Standby { is_in_sync: true, .. });
+        role.send_replace(Role::Standby { leader: None, is_in_sync, is_elected: true });
         let api = lease.fenced_api();
         let lead = async {
-            let mut known = standby.into_records();
+            // With only a part of the records, fetching each of the others would take longer than listing all.
+            let mut known = Some(standby.into_records()).filter(|_| is_in_sync).unwrap_or_default();
             let records = patiently(|| {
                 let (store, known) = (&store, std::mem::take(&mut known));
                 async move { if known.is_empty() { store.load().await } else { store.catch_up(known).await } }

@@ -43,14 +43,20 @@ impl Gateway {
         Ok(Self { role, authority, common: common.prepare() })
     }
 
-    /// Ends when there is a leader to serve agents or to send them on to.
+    /// Ends when a replica has been elected to serve agents.
     ///
     /// Until then a whole fleet's handshakes would only starve the election, so they wait in the backlog.
     pub async fn is_open(&mut self) {
-        self.role.wait_for(|role| !matches!(role, Role::Standby { leader: None, .. })).await.ok();
+        self.role.wait_for(|role| !matches!(role, Role::Standby { leader: None, is_elected: false, .. })).await.ok();
     }
 
     pub async fn call(mut self, peer: Peer, request: http::Request<Incoming>) -> Result<http::Response<Body>, Status> {
+        if matches!(peer, Peer::Node { .. }) {
+            // An agent that is turned away now would have to shake hands again.
+            timeout(PATIENCE, self.role.wait_for(|role| !matches!(role, Role::Standby { is_elected: true, .. })))
+                .await
+                .ok();
+        }
         let here = match &*self.role.borrow() {
             _ if !request.uri().path().starts_with("/granary.") => Some(self.common.clone()),
             Role::Leader { routes, .. } => Some(routes.clone()),
