@@ -10,7 +10,7 @@
 //! - `source` turns the host's [`facts`], the pillar and the grain file into snapshots.
 //! - [`stream`] carries the latest snapshot over one connection, and knows nothing of files.
 //! - `volumes` makes the directories that the stream's reports ask for.
-//! - `connection` goes round the `controllers`, and joins and renews the `identity` as needed.
+//! - `connection` goes round the `controllers`, with [`pauses`], and joins and renews the `identity` as needed.
 //! - [`status`] answers `granary-agent status` over a socket in the state folder.
 //! - [`run`] wires them together. [`check`] reads the same files offline.
 
