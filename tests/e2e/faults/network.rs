@@ -76,7 +76,7 @@ fn restarts_and_an_idle_minute_write_nothing_while_dead_links_are_noticed() {
     api_link.admit_new();
 
     agent_link.freeze();
-    within(Duration::from_secs(40), "both ends notice", || {
+    within(Duration::from_secs(30), "both ends notice", || {
         sleep(MOMENT);
         !is_connected(&web) && controller.node("web01")["connected"] == false
     });

@@ -69,7 +69,7 @@ fn the_controller_refuses_a_grain_past_the_limits_under_a_memory_cap() {
     let refusal = agent.publish_unchecked(&controller, "{}", &"x".repeat(100 * MIB)).unwrap_err();
     assert_mentions(&refusal, "too large");
     let growth = controller.process.peak_memory() - peak_before;
-    assert!(growth < MEMORY_CAP * 3 / 2, "it grew by {} MiB", growth >> 20);
+    assert!(growth < MEMORY_CAP, "it grew by {} MiB", growth >> 20);
     assert_eq!(written_tag(&controller), "v1");
 
     agent.write(&web_grain("v2"));
