@@ -117,12 +117,14 @@ impl Fleet {
 
     /// Has the reconciler look at an owner that the sinks have made progress for.
     pub fn note_progress(&mut self, owner: Owner, now: Timestamp) {
-        let accounts = self.books.get(&owner).map_or(0, |book| book.ledger.len());
         let beat =
             TimestampRound::new().smallest(Unit::Millisecond).increment(CROWDED_REVIEW_MILLIS).mode(RoundMode::Ceil);
-        match now.round(beat) {
-            Ok(next_beat) if accounts > CROWDED => drop(self.reviews.insert((next_beat, owner))),
-            _ => self.replan(owner, Urgency::Bulk),
+        if self.books.get(&owner).is_some_and(|book| book.ledger.len() > CROWDED)
+            && let Ok(next_beat) = now.round(beat)
+        {
+            self.reviews.insert((next_beat, owner));
+        } else {
+            self.replan(owner, Urgency::Bulk);
         }
     }
 

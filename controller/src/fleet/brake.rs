@@ -1,6 +1,9 @@
 //! Holding removals when too many come at once, as they do when a shared class is broken.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use granary_render::{ObjectId, Owner};
 use jiff::{SignedDuration, Timestamp};
@@ -70,9 +73,10 @@ pub struct Leftover {
 impl Book {
     /// The objects that wait for the prune delay or for an operator.
     pub fn leftovers(&self, owner: &Owner) -> Vec<Leftover> {
-        let (valid, mut leftovers) = (self.valid_units(), Vec::new());
+        let (valid, mut leftovers) = (LazyCell::new(|| self.valid_units()), Vec::new());
         for (key, account) in &self.ledger {
-            let successors = valid.get(key.as_str()).filter(|_| self.obstacles.get(key) == Some(&Obstacle::Removal));
+            let is_renamed = self.obstacles.get(key) == Some(&Obstacle::Removal);
+            let successors = if is_renamed { valid.get(key.as_str()) } else { None };
             let entries = account.entries.iter().filter(|entry| match entry.stage {
                 Stage::Withdrawn { .. } => true,
                 Stage::Current => successors.is_some_and(|successors| !survives(&entry.manifest, *successors)),
