@@ -14,7 +14,7 @@
 //!   and only then hands it to the sinks and reports to agents.
 //! - Each `sink` brings the world to the ledger at its own pace, and retries by itself.
 //! - `replica` wires all that up for the leader, and mirrors the store on a standby.
-//! - `control` follows the control pillar, and `state` runs SLS files.
+//! - `control` follows the control pillar.
 //! - `rpc` serves agents and operators, `authority` issues their certificates, and `cli` is the command line.
 //! - `state` runs Salt's SLS files. It needs no running controller, and shares only `api` and `diff` with one.
 

@@ -45,6 +45,7 @@ pub enum Admission {
         id: SessionId,
         /// As it was enrolled, whatever the letter case in the certificate.
         name: NodeName,
+        agent_version: String,
         newest: Option<Arc<Published>>,
         reports: watch::Receiver<Option<Report>>,
         signals: mpsc::Receiver<Signal>,
@@ -88,11 +89,13 @@ impl Fleet {
         let (signal_sender, signals) = mpsc::channel(1);
         node.session =
             Some(Session { number: self.sessions_started, hello, reports: report_sender, signals: signal_sender });
-        let (name, newest) = (node.name().clone(), node.newest().cloned());
+        let (name, agent_version, newest) =
+            (node.name().clone(), node.agent_version().to_owned(), node.newest().cloned());
         self.replan(Owner::Node(node_key.clone()), Urgency::Bulk);
         Ok(Admission::Admitted {
             id: SessionId { node: node_key, number: self.sessions_started },
             name,
+            agent_version,
             newest,
             reports,
             signals,

@@ -8,7 +8,6 @@ use granary_proto::{
     Hello, Probe, PublishRequest, PublishResponse, Report, Snapshot, Welcome, grains_server::Grains,
     publish_request::Message as Up, publish_response::Message as Down,
 };
-use granary_runtime::output::clipped;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep_until, timeout},
@@ -78,9 +77,8 @@ impl Link {
         loop {
             let admission = fleet.lock().open_session(&name, key, &hello)?;
             match admission {
-                Admission::Admitted { id, name, newest, reports, signals } => {
+                Admission::Admitted { id, name, agent_version, newest, reports, signals } => {
                     debug!(node = %name, %origin, "connected");
-                    let agent_version = clipped(&hello.version, 64);
                     return Ok(Self {
                         fleet,
                         id,
