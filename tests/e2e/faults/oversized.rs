@@ -54,7 +54,11 @@ fn the_agent_refuses_a_grain_past_the_limits_under_a_memory_cap() {
 
 #[test]
 fn the_controller_refuses_a_grain_past_the_limits_under_a_memory_cap() {
-    let controller = Controller::start(&PRUNE_AT_ONCE);
+    let mut controller = Controller::start(&PRUNE_AT_ONCE);
+    // mimalloc keeps what a thread has freed for a while, which would count beside the next thread's work.
+    controller.process.set_variable("MIMALLOC_PURGE_DELAY", "0");
+    controller.process.set_variable("TOKIO_WORKER_THREADS", "1");
+    controller.restart();
     let mut agent = web01(&controller);
     controller.process.cap_memory_growth(MEMORY_CAP);
     // Its allocator reserves address space far ahead, so the cap alone would be loose.
